@@ -1,0 +1,192 @@
+package toolgate
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"net/http"
+	"slices"
+
+	"golang.org/x/net/http/httpguts"
+
+	"github.com/toolgate/toolgate/internal/httpsend"
+	"github.com/toolgate/toolgate/internal/words"
+)
+
+// Account is one identity at an API, such as one customer. Its Headers and Pin
+// add to the source's. It has the source's BaseURL unless it sets one, and the
+// source's Auth unless it sets any, or a base URL at another origin.
+type Account struct {
+	ID      string
+	Name    string // for people and models; optional
+	BaseURL string
+	Auth    Auth
+	Headers map[string]string
+	Pin     map[string]any
+}
+
+func (a Account) check() error {
+	var badURL error
+	if a.BaseURL != "" {
+		badURL = httpsend.CheckBaseURL(a.BaseURL)
+	}
+	return errors.Join(badURL, a.Auth.check(), checkHeaders(a.Headers))
+}
+
+func checkHeaders(headers map[string]string) error {
+	for name, value := range headers {
+		if !httpguts.ValidHeaderFieldName(name) {
+			return fmt.Errorf("%q is not a valid header name", name)
+		}
+		if !httpguts.ValidHeaderFieldValue(value) {
+			return fmt.Errorf("the header %s holds a line break or a control character; remove it", name)
+		}
+	}
+	return nil
+}
+
+// over returns a checked copy of a with what it leaves unsaid taken from base.
+func (a Account) over(base *Account) (*Account, error) {
+	if err := a.check(); err != nil {
+		return nil, err
+	}
+	if a.Auth.isZero() && (a.BaseURL == "" || httpsend.Origin(a.BaseURL) == httpsend.Origin(base.BaseURL)) {
+		a.Auth = base.Auth
+	}
+	a.BaseURL = cmp.Or(a.BaseURL, base.BaseURL)
+	a.Auth.APIKeys, a.Auth.Pin = maps.Clone(a.Auth.APIKeys), maps.Clone(a.Auth.Pin)
+	a.Auth.Headers = mergeHeaders(a.Auth.Headers)
+	a.Headers = mergeHeaders(base.Headers, a.Headers)
+	pins := map[string]any{}
+	maps.Copy(pins, base.Pin)
+	maps.Copy(pins, a.Pin)
+	a.Pin = pins
+	return &a, nil
+}
+
+func mergeHeaders(layers ...map[string]string) map[string]string {
+	merged := map[string]string{}
+	for _, layer := range layers {
+		for name, value := range layer {
+			merged[http.CanonicalHeaderKey(name)] = value
+		}
+	}
+	return merged
+}
+
+// AccountInfo is what a model may know of an account.
+type AccountInfo struct {
+	ID   string `json:"id"`
+	Name string `json:"name,omitempty"`
+}
+
+// WithAccount returns the tool bound to one account, in place of any bound before.
+// If the tool has no such account, its calls fail.
+func (t *Tool) WithAccount(id string) *Tool {
+	bound := *t
+	bound.account, bound.bound = id, true
+	return &bound
+}
+
+// Account returns the id of the account that the tool is bound to, if any.
+func (t *Tool) Account() string { return t.account }
+
+// Accounts returns the listed accounts that a call to the tool could run as.
+func (t *Tool) Accounts() (accounts []AccountInfo) {
+	ids := t.source.accountIDs
+	if t.bound {
+		ids = []string{t.account}
+	}
+	for _, id := range ids {
+		if account := t.source.accounts[id]; account != nil && t.mayUse(id) {
+			accounts = append(accounts, AccountInfo{ID: id, Name: account.Name})
+		}
+	}
+	return accounts
+}
+
+func (t *Tool) mayUse(id string) bool {
+	return !slices.ContainsFunc(t.scopes, func(scope map[string]bool) bool { return !scope[id] })
+}
+
+func (t *Tool) usesAccounts() bool {
+	if d, ok := t.action.(*dispatcher); ok {
+		return slices.ContainsFunc(d.tools.tools, (*Tool).usesAccounts)
+	}
+	return t.source.hasAccounts()
+}
+
+func (t *Tool) accountIDs() (ids []string) {
+	for _, account := range t.Accounts() {
+		ids = append(ids, account.ID)
+	}
+	return ids
+}
+
+// chooseAccount returns the account for a call in which the model asked for
+// the given one, or for none. It never guesses.
+func (t *Tool) chooseAccount(ctx context.Context, asked string) (*Account, error) {
+	switch {
+	case t.bound && (asked == "" || asked == t.account):
+		if t.account == "" {
+			return nil, errors.New("the tool is bound to an empty account id")
+		}
+		return t.findAccount(ctx, t.account)
+	case asked != "" && (t.bound || t.source.accounts[asked] == nil):
+		return nil, t.noSuchAccount(asked)
+	case asked != "" || len(t.source.accounts) == 0:
+		return t.findAccount(ctx, asked)
+	}
+	ids := t.accountIDs()
+	if len(ids) == 0 {
+		return nil, errors.New("none of its accounts may be used here")
+	}
+	if len(ids) > 1 {
+		return nil, fmt.Errorf("it can run on several accounts, so name one: %s", words.List(ids, 20))
+	}
+	return t.findAccount(ctx, ids[0])
+}
+
+func (t *Tool) findAccount(ctx context.Context, id string) (*Account, error) {
+	s := t.source
+	switch {
+	case id == "" && !s.hasAccounts():
+		return s.base, nil
+	case id != "" && !t.mayUse(id):
+		return nil, t.noSuchAccount(id)
+	case s.accounts[id] != nil:
+		return s.accounts[id], nil
+	case s.ResolveAccount == nil:
+		return nil, t.noSuchAccount(id)
+	}
+	resolved, err := s.ResolveAccount(ctx, id)
+	if err != nil {
+		return nil, fmt.Errorf("resolving the account: %w", err)
+	}
+	switch resolved.ID = cmp.Or(resolved.ID, id); {
+	case resolved.ID == "" || id != "" && resolved.ID != id:
+		return nil, fmt.Errorf("asked for the account %q, ResolveAccount returned %q", id, resolved.ID)
+	case !t.mayUse(resolved.ID):
+		return nil, t.noSuchAccount(resolved.ID)
+	}
+	return resolved.over(s.base)
+}
+
+// noSuchAccount reads the same whether the account is missing or out of scope.
+func (t *Tool) noSuchAccount(id string) error {
+	ids := t.accountIDs()
+	if len(ids) == 0 {
+		return fmt.Errorf("it has no account %q", id)
+	}
+	return fmt.Errorf("it has no account %q%s; use one of: %s", id, words.Suggest(id, slices.Values(ids)), words.List(ids, 20))
+}
+
+type accountKey struct{}
+
+// AccountID returns, inside a transformer, the id of the call's account.
+func AccountID(ctx context.Context) string {
+	id, _ := ctx.Value(accountKey{}).(string)
+	return id
+}

@@ -1,0 +1,104 @@
+package toolgate
+
+import (
+	"context"
+	"encoding/json"
+	"net/http"
+)
+
+// This file is what a source implements. Programs that only use tools can skip it.
+
+// Action is a source's side of one tool. It describes the tool, and builds and
+// sends its requests; validating, retrying and masking are done for it. Every
+// method may run concurrently, and should leave its work until first called.
+type Action interface {
+	// Doc returns what the tool's authors say of it.
+	Doc() Doc
+
+	// Input describes the flat arguments. An error costs only this tool.
+	Input() (Input, error)
+
+	// ReplySchema returns the JSON Schema of a successful reply's body, or nil.
+	ReplySchema() json.RawMessage
+
+	// Build turns valid arguments into a request, without any I/O, and gives the
+	// same request for the same input. An error refuses the call; it should wrap
+	// ErrInvalidArguments if other arguments would have done.
+	Build(args json.RawMessage, target Target) (*Request, error)
+
+	// Send makes one attempt. Any reply, whatever its status, is a Result. An
+	// *Error states a final outcome; any other error means that the reply was
+	// lost, and the request is sent again if that is safe.
+	Send(ctx context.Context, request *Request) (*Result, error)
+}
+
+// Definition is what must be known of a tool as soon as its source is loaded.
+type Definition struct {
+	ID     string // the source's own name for it, from which the tool's is made
+	Method string // with Path, what tells apart tools of one ID
+	Path   string
+	File   string // tells apart tools that agree in all of the above
+	Effect Effect
+	Action Action
+}
+
+// Doc is a tool's text, for models and for search.
+type Doc struct {
+	Summary     string
+	Description string
+	Tags        []string
+	Parameters  []string // their names, where those are cheap to find
+	API         string   // the title of the API that it belongs to
+	Deprecated  bool
+}
+
+// Input describes a tool's arguments.
+type Input struct {
+	// Schema is JSON Schema 2020-12 for an object with a property for each of Params.
+	Schema json.RawMessage
+	Params []Param
+}
+
+// Param says where one flat argument goes in a request.
+type Param struct {
+	Name     string // the argument's name
+	In       string // path, query, header, cookie or body
+	Key      string // its name there; empty for an argument that is the whole body
+	Required bool
+}
+
+// Target is where a request goes, and as whom. When a call is being prepared,
+// each secret in it is a placeholder.
+type Target struct {
+	Account string
+	BaseURL string
+	Headers map[string]string
+
+	Bearer  string
+	Basic   string // already in base64
+	APIKey  string
+	APIKeys map[string]string
+
+	// Secret reports that a credential is in use, here or among the arguments.
+	Secret bool
+
+	// IdempotencyKey is set for a write. Build uses it if the API takes one.
+	IdempotencyKey string
+}
+
+// Request is what an Action sends.
+type Request struct {
+	Method string
+	URL    string
+	Header http.Header
+	Body   []byte
+
+	// Account is the Target's.
+	Account string
+
+	// Effect is filled in before Send.
+	Effect Effect
+
+	// Idempotent reports that the API would recognise a repeat of this request.
+	Idempotent bool
+}

@@ -1,0 +1,180 @@
+package toolgate
+
+import (
+	"cmp"
+	"crypto/sha256"
+	"encoding/base64"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/toolgate/toolgate/internal/rawjson"
+	"github.com/toolgate/toolgate/internal/shape"
+)
+
+// Preview is a request as it will be sent, with "[redacted]" for each credential.
+type Preview struct {
+	Method  string            `json:"method,omitempty"`
+	URL     string            `json:"url,omitempty"`
+	Headers map[string]string `json:"headers,omitempty"`
+
+	// Body is the body's text, or the size and SHA-256 of one that is not text.
+	Body string `json:"body,omitempty"`
+}
+
+func previewOf(request *Request) Preview {
+	p := Preview{Method: request.Method, URL: request.URL, Headers: make(map[string]string, len(request.Header))}
+	for name, values := range request.Header {
+		p.Headers[name] = strings.Join(values, ", ")
+	}
+	if utf8.Valid(request.Body) {
+		p.Body = string(request.Body)
+	} else {
+		p.Body = fmt.Sprintf("[%d bytes, sha256 %x]", len(request.Body), sha256.Sum256(request.Body))
+	}
+	return p
+}
+
+func (p Preview) equal(other Preview) bool {
+	return p.Method == other.Method && p.URL == other.URL && p.Body == other.Body && maps.Equal(p.Headers, other.Headers)
+}
+
+// secrets decides what stands in a request for each credential, and remembers
+// the real ones so that they can be taken out of the reply.
+type secrets struct {
+	real   bool
+	bearer string // from Auth.Tokens
+	used   []string
+}
+
+var placeholders = &secrets{}
+
+func (s *secrets) use(secret string) string {
+	if secret == "" {
+		return ""
+	}
+	if !s.real {
+		return shape.Redacted
+	}
+	s.used = append(s.used, secret)
+	return secret
+}
+
+// looksSecret catches a credential that was set as a plain header or pin.
+func looksSecret(name string) bool {
+	name = strings.ToLower(name)
+	return slices.ContainsFunc([]string{"auth", "cookie", "credential", "key", "passw", "secret", "session", "signature", "token"},
+		func(part string) bool { return strings.Contains(name, part) })
+}
+
+// build is the only way to a Request, for previews and for sending alike.
+func (t *Tool) build(l *layout, call *Call, account *Account, s *secrets) (*Request, error) {
+	target := account.target(s)
+	target.IdempotencyKey = call.IdempotencyKey
+	args := call.Args
+	if t.source.ResolveAccount != nil {
+		if err := l.checkDeclared(account); err != nil {
+			return nil, err
+		}
+	}
+	if len(l.fixed) > 0 {
+		var err error
+		if args, err = account.appendPins(args, l.fixed, s); err != nil {
+			return nil, err
+		}
+	}
+	request, err := t.action.Build(args, target)
+	if err != nil {
+		return nil, err
+	}
+	request.Account, request.Effect = account.ID, t.effect
+	return request, nil
+}
+
+func (a *Account) target(s *secrets) Target {
+	target := Target{Account: a.ID, BaseURL: a.BaseURL, Secret: !a.Auth.isZero(), APIKey: s.use(a.Auth.APIKey)}
+	if a.Auth.Bearer != "" || a.Auth.Tokens != nil {
+		target.Bearer = s.use(cmp.Or(s.bearer, shape.Redacted))
+	}
+	if user, password, ok := strings.Cut(a.Auth.Basic, ":"); ok {
+		s.use(cmp.Or(password, user))
+		target.Basic = s.use(base64.StdEncoding.EncodeToString([]byte(a.Auth.Basic)))
+	}
+	if len(a.Auth.APIKeys) > 0 {
+		target.APIKeys = map[string]string{}
+		for scheme, key := range a.Auth.APIKeys {
+			target.APIKeys[scheme] = s.use(key)
+		}
+	}
+	if len(a.Headers)+len(a.Auth.Headers) > 0 {
+		target.Headers = maps.Clone(a.Headers)
+		for _, name := range a.headerNames() {
+			if secret, declared := a.Auth.Headers[name]; declared || looksSecret(name) {
+				value := cmp.Or(secret, a.Headers[name])
+				s.use(value[strings.LastIndexByte(value, ' ')+1:]) // the token of "Bearer token"
+				target.Headers[name], target.Secret = s.use(value), true
+			}
+		}
+	}
+	for name := range a.Pin {
+		target.Secret = target.Secret || looksSecret(name)
+	}
+	return target
+}
+
+func (a *Account) appendPins(args json.RawMessage, fixed []Param, s *secrets) (json.RawMessage, error) {
+	out := []byte{'{'}
+	for name, value := range rawjson.Trusted(args).Members() {
+		out = rawjson.AppendMember(out, name, value)
+	}
+	for _, p := range fixed {
+		value := a.pinFor(p, s)
+		if value == nil {
+			if p.Required && !(p.In == "header" && slices.ContainsFunc(a.headerNames(), p.hasKey)) {
+				return nil, fmt.Errorf("it needs %s, which is pinned, but the account %q has no value for it", p.Name, a.ID)
+			}
+			continue
+		}
+		encoded, err := marshal(value)
+		if err != nil {
+			return nil, fmt.Errorf("the pinned value of %s: %w", p.Name, err)
+		}
+		out = append(rawjson.AppendName(out, p.Name), encoded...)
+	}
+	return append(out, '}'), nil
+}
+
+func (a *Account) pinFor(p Param, s *secrets) any {
+	names := a.pinNames()
+	slices.Sort(names)
+	if slices.Contains(names, p.Name) {
+		names = []string{p.Name}
+	}
+	for _, name := range names {
+		if !p.answersTo(name) {
+			continue
+		}
+		if secret, ok := a.Auth.Pin[name]; ok {
+			return s.use(secret)
+		}
+		if text, ok := a.Pin[name].(string); ok && looksSecret(name) {
+			return s.use(text)
+		}
+		return a.Pin[name]
+	}
+	return nil
+}
+
+// checkDeclared refuses a resolved account that fixes what the schema still offers.
+func (l *layout) checkDeclared(account *Account) error {
+	pins, headers := account.pinNames(), account.headerNames()
+	for _, p := range l.mapped {
+		if slices.ContainsFunc(pins, p.answersTo) || p.In == "header" && slices.ContainsFunc(headers, p.hasKey) {
+			return fmt.Errorf("the account %s sets %s, which is an argument; add it to Settings.Pin with a nil value", account.ID, p.Name)
+		}
+	}
+	return nil
+}

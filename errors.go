@@ -1,0 +1,76 @@
+package toolgate
+
+import (
+	"errors"
+	"fmt"
+)
+
+// Outcome says what became of a call.
+type Outcome string
+
+// The outcomes.
+const (
+	Succeeded Outcome = "succeeded"
+	Failed    Outcome = "failed"   // it was sent, and took no effect
+	NotSent   Outcome = "not_sent" // it was refused, or the API could not be reached
+	Unknown   Outcome = "unknown"  // a write may have taken effect: check before repeating it
+)
+
+// Causes that callers can test for with errors.Is.
+var (
+	ErrUnknownTool      = errors.New("unknown tool")
+	ErrInvalidArguments = errors.New("invalid arguments")
+	ErrUnreachable      = errors.New("the API could not be reached")
+)
+
+// Error is a call that did not succeed. Its text holds no secret.
+type Error struct {
+	Tool    string
+	Outcome Outcome
+	Reply   *Result // the API's answer, if there was one
+	Err     error
+}
+
+func (e *Error) Error() string {
+	if e.Tool == "" {
+		return e.Err.Error()
+	}
+	switch e.Outcome {
+	case NotSent:
+		return fmt.Sprintf("%s was not sent: %v", e.Tool, e.Err)
+	case Failed:
+		return fmt.Sprintf("%s failed: %v", e.Tool, e.Err)
+	default:
+		return fmt.Sprintf("%s has an unknown outcome and may have taken effect, so check before repeating it: %v", e.Tool, e.Err)
+	}
+}
+
+func (e *Error) Unwrap() error { return e.Err }
+
+// OutcomeOf returns the outcome of the call that returned err.
+func OutcomeOf(err error) Outcome {
+	if err == nil {
+		return Succeeded
+	}
+	if failure, ok := errors.AsType[*Error](err); ok {
+		return failure.Outcome
+	}
+	return Unknown
+}
+
+func (t *Tool) notSent(err error) *Error {
+	return &Error{Tool: t.name, Outcome: NotSent, Err: err}
+}
+
+func invalid(format string, args ...any) error {
+	return fmt.Errorf("%w: %w", ErrInvalidArguments, fmt.Errorf(format, args...))
+}
+
+// scrubbed is an error whose text has had secrets taken out.
+type scrubbed struct {
+	text  string
+	cause error
+}
+
+func (s scrubbed) Error() string        { return s.text }
+func (s scrubbed) Is(target error) bool { return errors.Is(s.cause, target) }

@@ -1,0 +1,150 @@
+package toolgate
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"reflect"
+	"slices"
+
+	"github.com/google/jsonschema-go/jsonschema"
+
+	"github.com/toolgate/toolgate/internal/rawjson"
+)
+
+// Func makes a tool of a Go function. The schema comes from the struct In: a field
+// is required unless it is tagged omitempty or omitzero, and its jsonschema tag
+// describes it. run may be called concurrently, and is never retried. An error from
+// it is a failure, unless it wraps an [*Error] of unknown outcome or comes after
+// the context has ended, when a write's outcome is unknown.
+//
+// Func panics if In has no JSON Schema of an object, as regexp.MustCompile does
+// for a bad pattern.
+func Func[In, Out any](name, description string, effect Effect, run func(context.Context, In) (Out, error)) *Tool {
+	action := &funcAction{doc: Doc{Description: description}}
+	action.run = func(ctx context.Context, args []byte) (json.RawMessage, error) { return callTyped(ctx, args, run) }
+	action.reply = func() json.RawMessage {
+		reply, _ := marshalSchema[Out]() // a type without a schema has an undocumented reply
+		return reply
+	}
+	input, err := marshalSchema[In]()
+	if err == nil {
+		action.input, err = InputFromSchema(input)
+	}
+	if err = errors.Join(err, effect.check()); err != nil {
+		panic(fmt.Sprintf("toolgate.Func(%q): %v", name, err))
+	}
+	return standalone(Definition{ID: name, Effect: effect, Action: action})
+}
+
+func standalone(d Definition) *Tool {
+	set, _ := NewSource(Settings{}, []Definition{d}) // only settings can be refused
+	return set.tools[0]
+}
+
+// InputFromSchema describes an action that takes the properties of one JSON
+// object. It is for those who write a source.
+func InputFromSchema(schema json.RawMessage) (Input, error) {
+	root, err := rawjson.Parse(schema)
+	if err != nil {
+		return Input{}, err
+	}
+	if root.Get("type").Text() != "object" {
+		return Input{}, errors.New("its arguments are not an object")
+	}
+	input, required := Input{Schema: root.Append(nil)}, root.Get("required").Texts()
+	for name := range root.Get("properties").Members() {
+		input.Params = append(input.Params, Param{Name: name, In: "body", Key: name, Required: slices.Contains(required, name)})
+	}
+	if !root.Get("properties").Exists() { // OpenAI refuses a schema without it
+		input.Schema = append(input.Schema[:len(input.Schema)-1], `,"properties":{}}`...)
+	}
+	return input, nil
+}
+
+func schemaOf[T any]() (*jsonschema.Schema, error) {
+	return jsonschema.For[T](&jsonschema.ForOptions{TypeSchemas: map[reflect.Type]*jsonschema.Schema{
+		reflect.TypeFor[json.RawMessage](): {},
+		reflect.TypeFor[json.Number]():     {Type: "number"},
+		reflect.TypeFor[[]byte]():          {Type: "string", ContentEncoding: "base64"},
+	}})
+}
+
+func marshalSchema[T any]() (json.RawMessage, error) {
+	schema, err := schemaOf[T]()
+	if err != nil {
+		return nil, err
+	}
+	return json.Marshal(schema)
+}
+
+var errUnfinished = errors.New("the function")
+
+// callTyped calls the program's own code with JSON in and out.
+func callTyped[In, Out any](ctx context.Context, input []byte, run func(context.Context, In) (Out, error)) (output json.RawMessage, err error) {
+	var in In
+	if err := decodeExactly(input, &in); err != nil {
+		return nil, invalid("%w", err)
+	}
+	defer func() { // one tool's bug must not end a server
+		if cause := recover(); cause != nil {
+			err = fmt.Errorf("%w panicked: %v", errUnfinished, cause)
+		}
+	}()
+	out, err := run(ctx, in)
+	if err != nil {
+		return nil, err
+	}
+	if output, err = marshal(out); err != nil {
+		return nil, fmt.Errorf("%w returned what cannot be encoded: %w", errUnfinished, err)
+	}
+	return output, nil
+}
+
+// decodeExactly is json.Unmarshal, but a number that lands in an any keeps its digits.
+func decodeExactly(data []byte, target any) error {
+	decoder := json.NewDecoder(bytes.NewReader(data))
+	decoder.UseNumber()
+	return decoder.Decode(target)
+}
+
+// marshal is json.Marshal without the escaping of <, > and &, which costs a model tokens.
+func marshal(value any) ([]byte, error) {
+	var encoded bytes.Buffer
+	encoder := json.NewEncoder(&encoded)
+	encoder.SetEscapeHTML(false)
+	err := encoder.Encode(value)
+	return bytes.TrimSuffix(encoded.Bytes(), []byte("\n")), err
+}
+
+type funcAction struct {
+	doc   Doc
+	input Input
+	reply func() json.RawMessage
+	run   func(context.Context, []byte) (json.RawMessage, error)
+}
+
+func (f *funcAction) Doc() Doc                     { return f.doc }
+func (f *funcAction) ReplySchema() json.RawMessage { return f.reply() }
+
+func (f *funcAction) Input() (Input, error) {
+	return Input{Schema: bytes.Clone(f.input.Schema), Params: f.input.Params}, nil
+}
+
+func (f *funcAction) Build(args json.RawMessage, _ Target) (*Request, error) {
+	return &Request{Body: args}, nil
+}
+
+func (f *funcAction) Send(ctx context.Context, request *Request) (*Result, error) {
+	body, err := f.run(ctx, request.Body)
+	if err == nil {
+		return &Result{ContentType: "application/json", Body: body}, nil
+	}
+	outcome := Failed
+	if stated, ok := errors.AsType[*Error](err); ok && stated.Outcome == Unknown || ctx.Err() != nil || errors.Is(err, errUnfinished) {
+		outcome = Unknown
+	}
+	return nil, &Error{Outcome: outcome, Err: err}
+}

@@ -1,0 +1,143 @@
+package cli
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/toolgate/toolgate"
+	"github.com/toolgate/toolgate/internal/datafile"
+	"github.com/toolgate/toolgate/internal/shape"
+)
+
+type callFlags struct {
+	sourceFlags
+	args, request, account, filter string
+	dryRun, reveal                 bool
+}
+
+func (a *app) callCommand() *cobra.Command {
+	var f callFlags
+	cmd := &cobra.Command{
+		Use:   "call NAME",
+		Short: "Run one tool",
+		Long: `Run one tool and print {status, content_type, body}. A reply that is neither
+JSON nor text comes as base64 in place of body. Secrets in it are masked.`,
+		Example: `  toolgate call --spec openapi.yaml getOrder --args '{"id": "o-1001"}' --select .total
+  toolgate call --spec openapi.yaml createRefund --dry-run \
+    --request '{"path": {"id": "o-1001"}, "body": {"amount": 500}}'
+  toolgate call --spec openapi.yaml uploadReceipt --args @arguments.json`,
+		ValidArgsFunction: f.completeTools,
+		RunE: func(cmd *cobra.Command, args []string) error {
+			if len(args) != 1 {
+				return errors.New("name one tool, and give its arguments with --args; 'toolgate tools' lists the names")
+			}
+			tools, err := f.load(cmd.Context(), a.logger)
+			if err != nil {
+				return err
+			}
+			tool, err := tools.Tool(args[0])
+			if err != nil {
+				return err
+			}
+			return f.run(cmd, tool)
+		},
+	}
+	f.register(cmd)
+	flags := cmd.Flags()
+	flags.StringVar(&f.args, "args", "", "flat arguments, as `JSON`, @FILE or - for stdin")
+	flags.StringVar(&f.request, "request", "", "arguments nested under path, query, header, cookie and body, as `JSON`, @FILE or -")
+	flags.StringVar(&f.account, "account", "", "run as the account with this `ID`")
+	flags.StringVar(&f.filter, "select", "", "put the body of a successful reply through this `JQ` filter")
+	flags.BoolVar(&f.dryRun, "dry-run", false, "print the request, credentials redacted, and send nothing")
+	flags.BoolVar(&f.reveal, "reveal", false, "do not mask the secrets in the reply")
+	cmd.MarkFlagsMutuallyExclusive("args", "request")
+	return cmd
+}
+
+func (f *callFlags) run(cmd *cobra.Command, tool *toolgate.Tool) error {
+	if f.filter != "" {
+		if _, err := shape.NewSelector(f.filter); err != nil {
+			return fmt.Errorf("--select is not a valid jq filter: %w", err)
+		}
+	}
+	if cmd.Flags().Changed("account") {
+		tool = tool.WithAccount(f.account)
+	}
+	args, err := f.arguments(cmd.InOrStdin(), tool)
+	if err != nil {
+		return err
+	}
+	call, err := tool.Prepare(cmd.Context(), args)
+	if err != nil {
+		return err
+	}
+	if f.dryRun {
+		return printJSON(cmd.OutOrStdout(), call)
+	}
+	if f.filter == "" {
+		f.filter = call.Select
+	}
+	result, err := tool.Send(cmd.Context(), call)
+	if failed, ok := errors.AsType[*toolgate.Error](err); ok {
+		result = failed.Reply
+	}
+	if result == nil {
+		return err
+	}
+	if !f.reveal {
+		result = result.Masked()
+	}
+	if err == nil && f.filter != "" {
+		if selected, selectErr := result.Select(cmd.Context(), f.filter); selectErr == nil {
+			result = selected
+		} else {
+			// A script that took this for the call's failure might send a write twice.
+			notice := fmt.Errorf("the call succeeded and its whole reply is shown, but %w", selectErr)
+			if call.Effect == toolgate.Read {
+				err = failure{notice}
+			} else {
+				fmt.Fprintln(cmd.ErrOrStderr(), "toolgate:", inert(notice.Error()))
+			}
+		}
+	}
+	if printErr := printJSON(cmd.OutOrStdout(), result); printErr != nil {
+		return errors.Join(err, failure{fmt.Errorf("the call was sent, but its reply could not be printed: %w", printErr)})
+	}
+	return err
+}
+
+func (f *callFlags) arguments(stdin io.Reader, tool *toolgate.Tool) (json.RawMessage, error) {
+	text, err := readArgument(f.args+f.request, stdin)
+	if err != nil || f.request == "" {
+		return json.RawMessage(text), err
+	}
+	return tool.Flatten(text)
+}
+
+// readArgument returns a flag's value, or the text of the file that it names.
+func readArgument(value string, stdin io.Reader) (string, error) {
+	if path, ok := strings.CutPrefix(value, "@"); ok {
+		file, err := os.Open(path)
+		if err != nil {
+			return "", err
+		}
+		defer file.Close()
+		stdin = file
+	} else if value != "-" {
+		return value, nil
+	}
+	text, err := datafile.Text(stdin, -1, datafile.Limits{Size: toolgate.Settings{}.WithDefaults().Limits.Arguments})
+	if err == nil && strings.TrimSpace(text) == "" {
+		err = errors.New("it is empty; give {} for no arguments")
+	}
+	if err != nil {
+		return "", fmt.Errorf("reading the arguments from %s: %w", value, err)
+	}
+	return text, nil
+}

@@ -1,0 +1,117 @@
+// Package cli is the toolgate command: a thin layer over the public packages.
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"os"
+	"os/signal"
+	"runtime"
+	"runtime/debug"
+	"syscall"
+
+	"github.com/spf13/cobra"
+
+	"github.com/toolgate/toolgate"
+)
+
+// Exit statuses.
+const (
+	exitFailed  = 1 // the API failed
+	exitRefused = 2 // bad usage, document or arguments; nothing was sent
+)
+
+// Main runs the command line of this process and returns its exit status.
+func Main() int {
+	defer runtime.KeepAlive(relaxCollector())
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	defer stop()
+	context.AfterFunc(ctx, stop) // a second signal ends the process at once
+
+	err := newRoot().ExecuteContext(ctx)
+	if err == nil {
+		return 0
+	}
+	fmt.Fprintln(os.Stderr, "toolgate:", inert(err.Error()))
+	return exitStatus(err)
+}
+
+// failure marks an error that came after the work had begun.
+type failure struct{ error }
+
+func (f failure) Unwrap() error { return f.error }
+
+func exitStatus(err error) int {
+	_, begun := errors.AsType[failure](err)
+	if call, ok := errors.AsType[*toolgate.Error](err); begun || ok && call.Outcome != toolgate.NotSent || errors.Is(err, toolgate.ErrUnreachable) {
+		return exitFailed
+	}
+	return exitRefused
+}
+
+// relaxCollector spaces out garbage collections, which a small heap would start
+// every few megabytes. The ballast is never touched, so it takes no memory.
+func relaxCollector() (ballast []byte) {
+	if os.Getenv("GOGC") != "" || os.Getenv("GOMEMLIMIT") != "" {
+		return nil
+	}
+	debug.SetGCPercent(-1) // or the ballast itself would start one
+	ballast = make([]byte, 96<<20)
+	debug.SetGCPercent(40)
+	return ballast
+}
+
+// app holds what every command shares.
+type app struct {
+	verbose bool
+	logger  *slog.Logger
+}
+
+func newRoot() *cobra.Command {
+	a := &app{}
+	root := &cobra.Command{
+		Use:   "toolgate",
+		Short: "Give an AI agent the actions of any API as tools",
+		Long: `toolgate gives an AI agent the actions of any API as tools.
+
+Data goes to stdout and messages to stderr. The exit status is 0 when done, 1 when
+the API failed, and 2 when the usage, document or arguments were bad and nothing
+was sent.`,
+		Example: `  toolgate tools --spec openapi.yaml
+  toolgate call --spec openapi.yaml getOrder --args '{"id": "o-1001"}'
+  toolgate serve --spec openapi.yaml --bearer-env API_KEY`,
+		Version:       version(),
+		SilenceErrors: true,
+		SilenceUsage:  true,
+		PersistentPreRun: func(cmd *cobra.Command, _ []string) {
+			a.logger = slog.New(newNoticeHandler(cmd.ErrOrStderr(), a.verbose))
+		},
+	}
+	root.PersistentFlags().BoolVarP(&a.verbose, "verbose", "v", false, "also report each part of a schema that is not enforced")
+	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
+		return fmt.Errorf("%w; see '%s --help'", err, cmd.CommandPath())
+	})
+	root.AddCommand(a.toolsCommand(), a.callCommand(), a.serveCommand(), versionCommand())
+	return root
+}
+
+func versionCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:   "version",
+		Short: "Print the version",
+		Args:  cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			_, err := fmt.Fprintf(cmd.OutOrStdout(), "toolgate %s %s %s/%s\n", version(), runtime.Version(), runtime.GOOS, runtime.GOARCH)
+			return err
+		},
+	}
+}
+
+func version() string {
+	if info, ok := debug.ReadBuildInfo(); ok && info.Main.Version != "" {
+		return info.Main.Version
+	}
+	return "(devel)"
+}

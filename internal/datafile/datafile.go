@@ -1,0 +1,69 @@
+// Package datafile reads the JSON and YAML files that people write, within
+// limits. YAML becomes JSON here, so everything after has one format to read.
+package datafile
+
+import (
+	"bufio"
+	"errors"
+	"fmt"
+	"io"
+	"path"
+	"strings"
+
+	"github.com/dustin/go-humanize"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+
+	"github.com/toolgate/toolgate/internal/rawjson"
+)
+
+// ErrTooLarge marks a file past Limits.Size.
+var ErrTooLarge = errors.New("larger than the size limit")
+
+// Limits bounds a file, as written and with YAML aliases expanded.
+type Limits struct {
+	Size  int
+	Depth int
+}
+
+func (l Limits) tooLarge(what string) error {
+	return fmt.Errorf("%s %w of %s", what, ErrTooLarge, humanize.IBytes(uint64(l.Size)))
+}
+
+// Text reads r as UTF-8, or as its byte-order mark says. size is how much r
+// holds, or negative if that is unknown.
+func Text(r io.Reader, size int64, limits Limits) (string, error) {
+	if size > int64(limits.Size) {
+		return "", limits.tooLarge("it is")
+	}
+	var text strings.Builder
+	text.Grow(int(max(size, 0)))
+	decoded := transform.NewReader(bufio.NewReaderSize(r, 64<<10), unicode.BOMOverride(transform.Nop))
+	if _, err := io.Copy(&text, io.LimitReader(decoded, int64(limits.Size)+1)); err != nil {
+		return "", err
+	}
+	if text.Len() > limits.Size {
+		return "", limits.tooLarge("it is")
+	}
+	return text.String(), nil
+}
+
+// Parse reads text as JSON if it opens like JSON and name is not a YAML file's,
+// and otherwise as YAML. Blank text gives the absent value.
+func Parse(name, text string, limits Limits) (rawjson.Value, error) {
+	if !strings.HasPrefix(strings.TrimLeft(text, " \t\r\n"), "{") || isYAML(name) {
+		var err error
+		if text, err = yamlToJSON(text, limits); err != nil || text == "" {
+			return rawjson.Value{}, err
+		}
+	}
+	return rawjson.ParseLoose(text, limits.Depth)
+}
+
+// Named reports whether name ends like a JSON or YAML file's.
+func Named(name string) bool { return isYAML(name) || strings.EqualFold(path.Ext(name), ".json") }
+
+func isYAML(name string) bool {
+	extension := strings.ToLower(path.Ext(name))
+	return extension == ".yaml" || extension == ".yml"
+}

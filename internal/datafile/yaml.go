@@ -1,0 +1,189 @@
+package datafile
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"math/big"
+	"regexp"
+	"slices"
+	"strings"
+	"sync"
+
+	"go.yaml.in/yaml/v4"
+	"go.yaml.in/yaml/v4/plugin/loaderlimits"
+
+	"github.com/toolgate/toolgate/internal/rawjson"
+)
+
+// yamlToJSON walks nodes because decoding into Go values would turn dates into
+// times, round numbers and lose the order of keys.
+func yamlToJSON(text string, limits Limits) (string, error) {
+	root, err := loadYAML(text, limits)
+	if err != nil || root == nil {
+		return "", err
+	}
+	m := measurer{limits: limits, anchors: map[*yaml.Node]extent{}}
+	whole, err := m.measure(root)
+	if err != nil {
+		return "", err
+	}
+	return string(appendNode(make([]byte, 0, whole.size), root)), nil
+}
+
+func loadYAML(text string, limits Limits) (*yaml.Node, error) {
+	loader, err := yaml.NewLoader(strings.NewReader(text), yaml.WithPlugin(loaderlimits.New(loaderlimits.DepthValue(limits.Depth))))
+	if err != nil {
+		return nil, err
+	}
+	var root *yaml.Node
+	for {
+		var document yaml.Node
+		switch err := loader.Load(&document); {
+		case errors.Is(err, io.EOF):
+			return root, nil
+		case err != nil:
+			return nil, fmt.Errorf("not valid YAML: %w", err)
+		case len(document.Content) == 0 || document.Content[0].Kind == yaml.ScalarNode && document.Content[0].Value == "":
+			// Nothing follows a stray "---".
+		case root != nil:
+			return nil, fmt.Errorf("line %d: a second YAML document begins; keep one to a file", document.Line)
+		default:
+			root = document.Content[0]
+		}
+	}
+}
+
+// extent is roughly what a node takes as JSON, with aliases expanded.
+type extent struct{ size, depth int }
+
+// measurer refuses an alias bomb before any of it is expanded.
+type measurer struct {
+	limits  Limits
+	anchors map[*yaml.Node]extent // those measured to their end
+}
+
+func (m *measurer) measure(node *yaml.Node) (extent, error) {
+	if node.Kind == yaml.AliasNode {
+		e, finished := m.anchors[node.Alias]
+		if !finished {
+			return e, fmt.Errorf("line %d: the alias *%s lies inside its own anchor", node.Line, node.Value)
+		}
+		return e, nil
+	}
+	e := extent{size: len(node.Value) + len(`"",`)}
+	for _, child := range node.Content {
+		inner, err := m.measure(child)
+		if err != nil {
+			return e, err
+		}
+		e = extent{size: e.size + inner.size, depth: max(e.depth, inner.depth+1)}
+		if e.size > m.limits.Size {
+			return e, m.limits.tooLarge(fmt.Sprintf("line %d: with its YAML aliases expanded, it is", child.Line))
+		}
+	}
+	if e.depth > m.limits.Depth {
+		return e, fmt.Errorf("line %d: nested deeper than the limit of %d levels", node.Line, m.limits.Depth)
+	}
+	if node.Anchor != "" {
+		m.anchors[node] = e
+	}
+	return e, nil
+}
+
+func follow(node *yaml.Node) *yaml.Node {
+	if node.Kind == yaml.AliasNode {
+		return node.Alias
+	}
+	return node
+}
+
+func appendNode(dst []byte, node *yaml.Node) []byte {
+	switch node = follow(node); node.Kind {
+	case yaml.MappingNode:
+		var taken map[string]bool
+		if slices.ContainsFunc(node.Content, isMergeKey) {
+			taken = map[string]bool{}
+		}
+		return append(appendMembers(append(dst, '{'), node, taken), '}')
+	case yaml.SequenceNode:
+		dst = append(dst, '[')
+		for _, item := range node.Content {
+			dst = appendNode(rawjson.AppendComma(dst), item)
+		}
+		return append(dst, ']')
+	default:
+		if literal := scalarLiteral(node); literal != "" {
+			return append(dst, literal...)
+		}
+		return rawjson.AppendString(dst, node.Value)
+	}
+}
+
+func isMergeKey(node *yaml.Node) bool { return node.Value == "<<" && node.Style == 0 }
+
+// appendMembers writes a mapping's own keys and then those merged into it; the
+// first to take a name keeps it. taken is nil where nothing is merged.
+func appendMembers(dst []byte, mapping *yaml.Node, taken map[string]bool) []byte {
+	var merged []*yaml.Node
+	for pair := range slices.Chunk(mapping.Content, 2) {
+		key, value := follow(pair[0]), follow(pair[1])
+		switch {
+		case isMergeKey(key) && value.Kind == yaml.SequenceNode:
+			merged = append(merged, value.Content...)
+		case isMergeKey(key):
+			merged = append(merged, value)
+		case !taken[key.Value]:
+			if taken != nil {
+				taken[key.Value] = true
+			}
+			dst = appendNode(rawjson.AppendName(dst, key.Value), value)
+		}
+	}
+	for _, other := range merged {
+		if other = follow(other); other.Kind == yaml.MappingNode {
+			dst = appendMembers(dst, other, taken)
+		}
+	}
+	return dst
+}
+
+var decimal = sync.OnceValue(func() *regexp.Regexp {
+	return regexp.MustCompile(`^(?:\+|(-))?(0|[1-9]\d*)?(?:\.(\d*))?([eE][-+]?\d+)?$`)
+})
+
+// scalarLiteral returns the JSON of a scalar that YAML 1.2 reads as null, a
+// boolean or a number, and nothing for a string. A number with a leading zero
+// stays the text that was written: it is more often a code than an amount.
+func scalarLiteral(node *yaml.Node) string {
+	text, tagged := node.Value, node.Style&yaml.TaggedStyle != 0
+	if tagged && node.Tag == "!!str" || !tagged && node.Style != 0 {
+		return ""
+	}
+	switch text {
+	case "", "~", "null", "Null", "NULL":
+		return "null"
+	case "true", "True", "TRUE", "false", "False", "FALSE":
+		return strings.ToLower(text)
+	}
+	if !strings.ContainsRune("+-.0123456789", rune(text[0])) {
+		return ""
+	}
+	if strings.HasPrefix(text, "0x") || strings.HasPrefix(text, "0o") {
+		if n, ok := new(big.Int).SetString(text, 0); ok {
+			return n.String()
+		}
+	}
+	match := decimal().FindStringSubmatch(text)
+	if match == nil || match[2]+match[3] == "" {
+		return ""
+	}
+	sign, whole, fraction, exponent := match[1], match[2], match[3], match[4]
+	if whole == "" {
+		whole = "0"
+	}
+	if fraction != "" {
+		whole += "." + fraction
+	}
+	return sign + whole + exponent
+}

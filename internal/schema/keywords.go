@@ -1,0 +1,107 @@
+package schema
+
+import (
+	"iter"
+	"net/url"
+	"strconv"
+	"strings"
+
+	"github.com/toolgate/toolgate/internal/rawjson"
+)
+
+// Holding is the way in which a keyword holds other schemas.
+type Holding uint8
+
+// The ways of holding schemas.
+const (
+	HoldsNone Holding = iota
+	HoldsOne
+	HoldsList
+	HoldsMap
+)
+
+// Holds tells how keyword holds schemas.
+func Holds(keyword string) Holding {
+	switch keyword {
+	case "items", "additionalProperties", "not", "if", "then", "else", "contains", "propertyNames",
+		"unevaluatedItems", "unevaluatedProperties":
+		return HoldsOne
+	case "allOf", "anyOf", "oneOf", "prefixItems":
+		return HoldsList
+	case "properties", "patternProperties", "dependentSchemas", "$defs", "definitions":
+		return HoldsMap
+	}
+	return HoldsNone
+}
+
+// held yields the schemas in the value of a keyword.
+func held(keyword string, value rawjson.Value) iter.Seq[rawjson.Value] {
+	return func(yield func(rawjson.Value) bool) {
+		switch Holds(keyword) {
+		case HoldsOne:
+			yield(value)
+		case HoldsList:
+			value.Items()(yield)
+		case HoldsMap:
+			value.Members()(func(_ string, member rawjson.Value) bool { return yield(member) })
+		case HoldsNone:
+		}
+	}
+}
+
+// Steps splits the JSON pointer in a URL's fragment, such as "/a~1b/c%20d".
+func Steps(fragment string) []string {
+	steps := strings.Split(fragment, "/")[1:]
+	for i, step := range steps {
+		if decoded, err := url.PathUnescape(step); err == nil {
+			step = decoded
+		}
+		steps[i] = strings.ReplaceAll(strings.ReplaceAll(step, "~1", "/"), "~0", "~")
+	}
+	return steps
+}
+
+// lookup follows the fragment of ref through a decoded document.
+func lookup(document any, ref string) map[string]any {
+	_, fragment, _ := strings.Cut(ref, "#")
+	if fragment != "" && fragment[0] != '/' {
+		return nil
+	}
+	for _, step := range Steps(fragment) {
+		document = child(document, step)
+	}
+	found, _ := document.(map[string]any)
+	return found
+}
+
+func child(parent any, step string) any {
+	switch parent := parent.(type) {
+	case map[string]any:
+		return parent[step]
+	case []any:
+		if i, err := strconv.Atoi(step); err == nil && i >= 0 && i < len(parent) {
+			return parent[i]
+		}
+	}
+	return nil
+}
+
+const defsPrefix = "#/$defs/"
+
+// definitionName returns the entry of $defs that ref points into, if any.
+func definitionName(ref string) (name string, whole bool) {
+	if !strings.HasPrefix(ref, defsPrefix) {
+		return "", false
+	}
+	steps := Steps(ref[1:])
+	return steps[1], len(steps) == 2
+}
+
+// Definitions returns the entries of a schema's $defs.
+func Definitions(root rawjson.Value) map[string]rawjson.Value {
+	definitions := map[string]rawjson.Value{}
+	for name, definition := range root.Get("$defs").Members() {
+		definitions[name] = definition
+	}
+	return definitions
+}

@@ -1,0 +1,147 @@
+package schema
+
+import (
+	"fmt"
+	"maps"
+	"reflect"
+	"regexp"
+	"slices"
+
+	"github.com/santhosh-tekuri/jsonschema/v6"
+
+	"github.com/toolgate/toolgate/internal/words"
+)
+
+// patternCache compiles each pattern of a schema once. nil marks a refused one.
+type patternCache map[string]*regexp.Regexp
+
+// escapes matches a backslash and what it escapes, so that `\\u0041` is left alone.
+var escapes = regexp.MustCompile(`\\u[0-9a-fA-F]{4}|\\.`)
+
+func (c patternCache) compile(pattern string) (jsonschema.Regexp, error) {
+	compiled, seen := c[pattern]
+	if !seen {
+		compiled, _ = regexp.Compile(escapes.ReplaceAllStringFunc(pattern, func(escape string) string {
+			if len(escape) == len(`\u0041`) {
+				return `\x{` + escape[2:] + `}`
+			}
+			return escape
+		}))
+		if surrogates.MatchString(pattern) {
+			compiled = nil // it counts UTF-16 units, where Go sees whole characters
+		}
+		c[pattern] = compiled
+	}
+	if compiled == nil {
+		return nil, fmt.Errorf("pattern %q is not supported", pattern)
+	}
+	return compiled, nil
+}
+
+var surrogates = regexp.MustCompile(`\\u[dD][89abAB]`)
+
+// loosener removes from a decoded schema what would refuse every value or stop
+// compilation. The result accepts at least what the schema was meant to accept.
+type loosener struct {
+	root     any
+	patterns patternCache
+	reasons  []string
+	entered  map[uintptr]bool // by schema: true while it is being visited
+}
+
+func loosen(root any, patterns patternCache) []string {
+	l := loosener{root: root, patterns: patterns, entered: map[uintptr]bool{}}
+	walk(root, l.dropPatterns)
+	walk(root, l.cutCycles)
+	if len(l.reasons) > 0 {
+		walk(root, dropNegations)
+	}
+	return slices.Compact(slices.Sorted(slices.Values(l.reasons)))
+}
+
+func walk(value any, visit func(map[string]any)) {
+	schema, ok := value.(map[string]any)
+	if !ok {
+		return
+	}
+	visit(schema)
+	for _, keyword := range slices.Sorted(maps.Keys(schema)) {
+		for _, inner := range decodedHeld(keyword, schema[keyword]) {
+			walk(inner, visit)
+		}
+	}
+}
+
+func decodedHeld(keyword string, value any) (schemas []any) {
+	switch Holds(keyword) {
+	case HoldsOne:
+		return []any{value}
+	case HoldsList:
+		schemas, _ = value.([]any)
+	case HoldsMap:
+		members, _ := value.(map[string]any)
+		for _, name := range slices.Sorted(maps.Keys(members)) {
+			schemas = append(schemas, members[name])
+		}
+	case HoldsNone:
+	}
+	return schemas
+}
+
+func (l *loosener) dropPatterns(schema map[string]any) {
+	if pattern, ok := schema["pattern"].(string); ok && l.refused(pattern) {
+		delete(schema, "pattern")
+	}
+	byPattern, _ := schema["patternProperties"].(map[string]any)
+	for pattern := range byPattern {
+		if l.refused(pattern) {
+			delete(byPattern, pattern)
+			delete(schema, "additionalProperties")
+			delete(schema, "unevaluatedProperties")
+		}
+	}
+}
+
+func (l *loosener) refused(pattern string) bool {
+	_, err := l.patterns.compile(pattern)
+	if err != nil {
+		l.reasons = append(l.reasons, "a pattern that Go cannot match: "+words.Clip(pattern, 80))
+	}
+	return err != nil
+}
+
+// cutCycles breaks loops that reach a schema again without entering the value,
+// as when Pet is one of Cat and Dog, and Cat is all of Pet.
+func (l *loosener) cutCycles(schema map[string]any) {
+	identity := reflect.ValueOf(schema).Pointer()
+	if _, seen := l.entered[identity]; seen || schema == nil {
+		return
+	}
+	l.entered[identity] = true
+	if ref, ok := schema["$ref"].(string); ok {
+		if target := lookup(l.root, ref); l.entered[reflect.ValueOf(target).Pointer()] {
+			delete(schema, "$ref")
+			l.reasons = append(l.reasons, "a schema that includes itself: "+ref)
+		} else {
+			l.cutCycles(target)
+		}
+	}
+	for _, keyword := range []string{"allOf", "anyOf", "oneOf", "not", "if", "then", "else", "dependentSchemas"} {
+		for _, inner := range decodedHeld(keyword, schema[keyword]) {
+			branch, _ := inner.(map[string]any)
+			l.cutCycles(branch)
+		}
+	}
+	l.entered[identity] = false
+}
+
+// dropNegations removes the keywords under which a looser part makes a stricter whole.
+func dropNegations(schema map[string]any) {
+	if branches, ok := schema["oneOf"]; ok {
+		all, _ := schema["allOf"].([]any)
+		schema["allOf"] = append(all, map[string]any{"anyOf": branches})
+	}
+	for _, keyword := range []string{"oneOf", "not", "if", "maxContains"} {
+		delete(schema, keyword)
+	}
+}

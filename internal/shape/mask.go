@@ -1,0 +1,163 @@
+// Package shape prepares a reply for a model, a reviewer or a log: it masks
+// secrets, selects with jq, and trims to a budget.
+package shape
+
+import (
+	"net/url"
+	"regexp"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/toolgate/toolgate/internal/rawjson"
+	"github.com/toolgate/toolgate/internal/words"
+)
+
+// Redacted stands where a secret was.
+const Redacted = "[redacted]"
+
+// Paging tokens must stay readable, so "*token" is not here.
+var defaultSecrets = []string{
+	"*password", "*passwd", "*passphrase", "*secret", "*secretkey", "*secretaccesskey", "*privatekey", "*privatekeypem",
+	"*apikey", "*accesstoken", "*refreshtoken", "*sessiontoken", "*authtoken", "*apitoken", "*bearertoken", "idtoken",
+	"*cvc", "*cvv", "*cvc2", "*cvv2", "cardcode", "*securitycode",
+}
+
+// Masker hides the values of secret fields, and known secrets wherever they
+// stand. The zero Masker hides nothing.
+type Masker struct {
+	secret, exempt []namePattern
+	known          []string
+}
+
+// namePattern is a squashed field name with an optional * at either end.
+type namePattern struct {
+	text               string
+	openStart, openEnd bool
+}
+
+// NewMasker masks the default fields and these. Case and separators in a name
+// are ignored, a * at either end matches anything, and a leading ! exempts.
+func NewMasker(fields []string) (m Masker) {
+	for _, field := range slices.Concat(defaultSecrets, fields) {
+		var p namePattern
+		field, exempt := strings.CutPrefix(string(words.AppendSquashed(nil, field)), "!")
+		field, p.openStart = strings.CutPrefix(field, "*")
+		p.text, p.openEnd = strings.CutSuffix(field, "*")
+		if exempt {
+			m.exempt = append(m.exempt, p)
+		} else {
+			m.secret = append(m.secret, p)
+		}
+	}
+	return m
+}
+
+// Knowing returns a Masker that also hides these values, as when an API repeats
+// the key that it refuses. A short one is left, since it also occurs by chance.
+func (m Masker) Knowing(secrets []string) Masker {
+	const shortest = 6
+	m.known = nil
+	for _, secret := range secrets {
+		if len(secret) < shortest {
+			continue
+		}
+		m.known = append(m.known, secret)
+		if escaped := url.QueryEscape(secret); escaped != secret {
+			m.known = append(m.known, escaped, strings.ReplaceAll(escaped, "+", "%20"))
+		}
+	}
+	return m
+}
+
+// Scrub replaces the known secrets in text.
+func (m Masker) Scrub(text string) string {
+	for _, secret := range m.known {
+		text = strings.ReplaceAll(text, secret, Redacted)
+	}
+	return text
+}
+
+func (p namePattern) matches(name string) bool {
+	switch {
+	case p.openStart && p.openEnd:
+		return strings.Contains(name, p.text)
+	case p.openStart:
+		return strings.HasSuffix(name, p.text)
+	case p.openEnd:
+		return strings.HasPrefix(name, p.text)
+	}
+	return name == p.text
+}
+
+// Secret reports whether a field of this name is masked.
+func (m Masker) Secret(field string) bool {
+	name := string(words.AppendSquashed(make([]byte, 0, 32), field))
+	matches := func(p namePattern) bool { return p.matches(name) }
+	return slices.ContainsFunc(m.secret, matches) && !slices.ContainsFunc(m.exempt, matches)
+}
+
+// Mask returns value, compacted, with its secrets replaced by Redacted.
+func (m Masker) Mask(value rawjson.Value) []byte {
+	out := make([]byte, 0, len(value.Raw()))
+	if value.Kind() == rawjson.String {
+		return rawjson.AppendString(out, m.MaskText(value.Text()))
+	}
+	return m.appendMasked(out, value)
+}
+
+func (m Masker) appendMasked(dst []byte, value rawjson.Value) []byte {
+	switch value.Kind() {
+	case rawjson.Object:
+		dst = append(dst, '{')
+		for name, member := range value.Members() {
+			dst = rawjson.AppendName(dst, m.Scrub(name))
+			if kind := member.Kind(); kind != rawjson.Null && kind != rawjson.Bool && m.Secret(name) {
+				dst = rawjson.AppendString(dst, Redacted)
+			} else {
+				dst = m.appendMasked(dst, member)
+			}
+		}
+		return append(dst, '}')
+	case rawjson.Array:
+		dst = append(dst, '[')
+		for item := range value.Items() {
+			dst = m.appendMasked(rawjson.AppendComma(dst), item)
+		}
+		return append(dst, ']')
+	default:
+		if len(m.known) > 0 {
+			text := value.Text()
+			if scrubbed := m.Scrub(text); scrubbed != text {
+				return rawjson.AppendString(dst, scrubbed)
+			}
+		}
+		return value.Append(dst)
+	}
+}
+
+// textFields matches a name and its value in XML, in JSON sent as text, and in a form.
+var textFields = sync.OnceValue(func() *regexp.Regexp {
+	return regexp.MustCompile(`<(?:[\w.-]+:)?([\w.-]+)(?:\s[^<>]*)?>([^<]+)</` +
+		`|"([\w.-]+)"\s*:\s*(?:"((?:[^"\\]|\\.)+)|(\d+))` +
+		`|([\w.-]+)=["']?([^&\s"'<>?]+)`)
+})
+
+// MaskText masks a reply that is not JSON.
+func (m Masker) MaskText(text string) string {
+	text = m.Scrub(text)
+	if !strings.ContainsAny(text, `<"=`) {
+		return text
+	}
+	var out strings.Builder
+	copied := 0
+	for _, match := range textFields().FindAllStringSubmatchIndex(text, -1) {
+		field := slices.DeleteFunc(match[2:], func(offset int) bool { return offset < 0 })
+		if m.Secret(text[field[0]:field[1]]) {
+			out.WriteString(text[copied:field[2]])
+			out.WriteString(Redacted)
+			copied = field[3]
+		}
+	}
+	return out.String() + text[copied:]
+}

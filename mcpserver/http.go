@@ -1,0 +1,53 @@
+package mcpserver
+
+import (
+	"net/http"
+	"time"
+
+	"github.com/modelcontextprotocol/go-sdk/mcp"
+)
+
+const (
+	firstStatelessVersion = "2026-07-28"
+	sessionIdleTime       = 30 * time.Minute
+)
+
+// ServeHTTP speaks streamable HTTP. It refuses requests from a browser's other
+// origins and, on a loopback address, those for another host. It checks no key.
+func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) { s.http.ServeHTTP(w, r) }
+
+// newHTTPHandler keeps a session for clients of the older protocol versions,
+// which need one to cancel a call and to hear of changes. A session that it does
+// not hold, as after a restart or on another replica, is served without one.
+func (s *Server) newHTTPHandler() http.Handler {
+	server := func(*http.Request) *mcp.Server { return s.sdk }
+	options := mcp.StreamableHTTPOptions{
+		JSONResponse: true, MaxRequestBodyBytes: int64(s.options.MaxMessage),
+		SessionTimeout: sessionIdleTime, PropagateRequestCancellation: true,
+	}
+	stateful := mcp.NewStreamableHTTPHandler(server, &options)
+	options.Stateless = true
+	stateless := mcp.NewStreamableHTTPHandler(server, &options)
+
+	return http.NewCrossOriginProtection().Handler(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		id, version := r.Header.Get("Mcp-Session-Id"), r.Header.Get("Mcp-Protocol-Version")
+		if _, held := s.sessions.Load(id); version < firstStatelessVersion && (held || id == "" && version == "") {
+			stateful.ServeHTTP(w, r)
+		} else {
+			stateless.ServeHTTP(w, r)
+		}
+	}))
+}
+
+func (s *Server) track(session *mcp.ServerSession) {
+	id := session.ID()
+	if id == "" {
+		return
+	}
+	if _, known := s.sessions.LoadOrStore(id, true); !known {
+		go func() {
+			_ = session.Wait() // however it ended
+			s.sessions.Delete(id)
+		}()
+	}
+}

@@ -1,0 +1,164 @@
+// Package mcpserver serves a set of tools over the Model Context Protocol, on
+// stdio and streamable HTTP.
+package mcpserver
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"log/slog"
+	"net/http"
+	"strings"
+	"sync"
+
+	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
+	"github.com/modelcontextprotocol/go-sdk/mcp"
+
+	"github.com/toolgate/toolgate"
+)
+
+// Options configure a Server. The zero value works.
+type Options struct {
+	Name         string // the default is "toolgate"
+	Version      string
+	Instructions string
+
+	// MaxMessage bounds a client's message, in bytes. The default leaves room for
+	// arguments of the default limit.
+	MaxMessage int
+
+	// Logger hears of tools that are left out of a list. The default is slog.Default().
+	Logger *slog.Logger
+}
+
+// Scope returns the tools that one request may see and run. header is nil on
+// stdio. It runs concurrently, once for each request, so it should be quick.
+type Scope func(ctx context.Context, header http.Header) (*toolgate.Set, error)
+
+// Server is an MCP server, and an http.Handler for the streamable transport.
+type Server struct {
+	scope   Scope
+	options Options
+	sdk     *mcp.Server
+	http    http.Handler
+
+	sessions sync.Map     // the ids of the HTTP sessions that this server holds
+	running  sync.RWMutex // read-locked by each call
+	stopping context.Context
+	stop     context.CancelFunc
+}
+
+// New returns a server of the same tools for everyone.
+func New(tools *toolgate.Set, options Options) *Server {
+	return NewScoped(func(context.Context, http.Header) (*toolgate.Set, error) { return tools, nil }, options)
+}
+
+// NewScoped returns a server whose tools depend on who asks, or change over time.
+func NewScoped(scope Scope, options Options) *Server {
+	options.Logger = cmp.Or(options.Logger, slog.Default())
+	options.MaxMessage = cmp.Or(options.MaxMessage, toolgate.Settings{}.WithDefaults().Limits.Arguments+1<<20)
+	s := &Server{scope: scope, options: options}
+	s.stopping, s.stop = context.WithCancel(context.Background())
+	s.sdk = mcp.NewServer(&mcp.Implementation{Name: cmp.Or(options.Name, "toolgate"), Version: options.Version}, &mcp.ServerOptions{
+		Instructions: options.Instructions,
+		Capabilities: &mcp.ServerCapabilities{Tools: &mcp.ToolCapabilities{ListChanged: true}},
+	})
+	s.sdk.AddReceivingMiddleware(s.intercept)
+	s.http = s.newHTTPHandler()
+	return s
+}
+
+// intercept answers for the tools itself. Registering them with the SDK would
+// convert and decode every schema at start-up, and give all callers one list.
+func (s *Server) intercept(next mcp.MethodHandler) mcp.MethodHandler {
+	return func(ctx context.Context, method string, request mcp.Request) (mcp.Result, error) {
+		switch request := request.(type) {
+		case *mcp.CallToolRequest:
+			return s.call(ctx, request)
+		case *mcp.ListToolsRequest:
+			return s.list(ctx, request)
+		case *mcp.ServerRequest[*mcp.InitializeParams]:
+			s.track(request.Session)
+		}
+		return next(ctx, method, request)
+	}
+}
+
+// ToolsChanged tells connected clients to list the tools again.
+func (s *Server) ToolsChanged() {
+	// The SDK notifies only of a change to its own list, which nobody is shown.
+	s.sdk.AddTool(&mcp.Tool{Name: "changed", InputSchema: map[string]any{"type": "object"}}, nil)
+}
+
+// Shutdown refuses new calls, cancels the reads in flight, waits for the writes,
+// and closes every session. If ctx ends first, it returns without closing them.
+func (s *Server) Shutdown(ctx context.Context) error {
+	s.stop()
+	closed := make(chan struct{})
+	go func() {
+		defer close(closed)
+		s.running.Lock()
+		s.running.Unlock() //nolint:staticcheck // getting the lock was the point
+		for session := range s.sdk.Sessions() {
+			_ = session.Close() // its client may have gone already
+		}
+	}()
+	select {
+	case <-closed:
+		return nil
+	case <-ctx.Done():
+		return fmt.Errorf("calls are still in flight: %w", context.Cause(ctx))
+	}
+}
+
+func (s *Server) tools(ctx context.Context, extra *mcp.RequestExtra) (*toolgate.Set, error) {
+	var header http.Header
+	if extra != nil {
+		header = extra.Header
+	}
+	return s.scope(ctx, header)
+}
+
+func (s *Server) call(ctx context.Context, request *mcp.CallToolRequest) (mcp.Result, error) {
+	if s.stopping.Err() != nil || !s.running.TryRLock() {
+		return nil, &jsonrpc.Error{Code: jsonrpc.CodeInternalError, Message: "the server is shutting down; the call was not sent"}
+	}
+	defer s.running.RUnlock()
+	tools, err := s.tools(ctx, request.Extra)
+	if err != nil {
+		return nil, err
+	}
+	tool, err := tools.Tool(request.Params.Name)
+	if err != nil {
+		return nil, &jsonrpc.Error{Code: jsonrpc.CodeInvalidParams, Message: err.Error()}
+	}
+	result, err := s.run(ctx, tool, request.Params.Arguments)
+	return resultOf(toolgate.Present(ctx, result, err)), nil
+}
+
+func (s *Server) run(ctx context.Context, tool *toolgate.Tool, args []byte) (*toolgate.Result, error) {
+	call, err := tool.Prepare(ctx, args)
+	if err != nil {
+		return nil, err
+	}
+	if call.Effect != toolgate.Read && ctx.Err() == nil {
+		// Cutting a write off cannot take it back; it only makes its outcome unknown.
+		return tool.Send(context.WithoutCancel(ctx), call)
+	}
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	defer context.AfterFunc(s.stopping, cancel)()
+	return tool.Send(ctx, call)
+}
+
+func resultOf(answer toolgate.Answer) *mcp.CallToolResult {
+	result := &mcp.CallToolResult{IsError: answer.IsError, Content: []mcp.Content{&mcp.TextContent{Text: answer.Text}}}
+	for _, media := range answer.Media {
+		if strings.HasPrefix(media.Type, "audio/") {
+			result.Content = append(result.Content, &mcp.AudioContent{MIMEType: media.Type, Data: media.Data})
+		} else {
+			result.Content = append(result.Content, &mcp.ImageContent{MIMEType: media.Type, Data: media.Data})
+		}
+	}
+	return result
+}

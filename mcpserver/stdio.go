@@ -1,0 +1,159 @@
+package mcpserver
+
+import (
+	"bufio"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"strconv"
+	"sync"
+
+	"github.com/dustin/go-humanize"
+	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
+	"github.com/modelcontextprotocol/go-sdk/mcp"
+
+	"github.com/toolgate/toolgate/internal/rawjson"
+)
+
+// ServeStdio serves one client, a message to a line, until in ends and what it
+// asked has been answered, or until ctx ends. Call Shutdown afterwards.
+func (s *Server) ServeStdio(ctx context.Context, in io.Reader, out io.Writer) error {
+	c := &lineConn{out: out, incoming: make(chan jsonrpc.Message, 64), closed: make(chan struct{}), pending: map[jsonrpc.ID]*batch{}}
+	c.idle.L = &c.mu
+	session, err := s.sdk.Connect(context.WithoutCancel(ctx), c, nil)
+	if err != nil {
+		return err
+	}
+	go c.readLines(in, s.options.MaxMessage)
+	ended := make(chan error, 1)
+	go func() { ended <- session.Wait() }()
+	select {
+	case err := <-ended:
+		return err
+	case <-ctx.Done():
+		return nil
+	}
+}
+
+// lineConn stands in for the SDK's stdio transport, which ends the session at
+// the first malformed line and drops the answers that are due when input ends.
+type lineConn struct {
+	incoming chan jsonrpc.Message
+	readErr  error // set before incoming is closed
+	closed   chan struct{}
+	close    sync.Once
+
+	mu      sync.Mutex
+	out     io.Writer
+	pending map[jsonrpc.ID]*batch // requests to be answered; nil for one that came alone
+	idle    sync.Cond
+}
+
+// batch gathers the answers to an array of requests, which 2025-03-26 allows.
+type batch struct {
+	answers []byte
+	missing int
+}
+
+func (c *lineConn) Connect(context.Context) (mcp.Connection, error) { return c, nil }
+func (c *lineConn) SessionID() string                               { return "" }
+
+func (c *lineConn) Close() error {
+	c.close.Do(func() { close(c.closed) })
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	clear(c.pending)
+	c.idle.Broadcast()
+	return nil
+}
+
+func (c *lineConn) Read(context.Context) (jsonrpc.Message, error) {
+	select {
+	case message, open := <-c.incoming:
+		if !open {
+			return nil, c.readErr
+		}
+		return message, nil
+	case <-c.closed:
+		return nil, io.EOF
+	}
+}
+
+func (c *lineConn) readLines(in io.Reader, limit int) {
+	defer close(c.incoming)
+	lines := bufio.NewScanner(in)
+	lines.Buffer(make([]byte, 0, min(64<<10, limit)), limit)
+	for lines.Scan() {
+		for _, message := range c.accept(lines.Text()) {
+			select {
+			case c.incoming <- message:
+			case <-c.closed:
+				c.readErr = io.EOF
+				return
+			}
+		}
+	}
+	if c.readErr = lines.Err(); c.readErr == nil {
+		c.readErr = io.EOF
+	} else if errors.Is(c.readErr, bufio.ErrTooLong) {
+		c.readErr = fmt.Errorf("a message is larger than the limit of %s", humanize.IBytes(uint64(limit)))
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for len(c.pending) > 0 {
+		c.idle.Wait()
+	}
+}
+
+// accept decodes a line and notes the answers that it calls for.
+func (c *lineConn) accept(line string) []jsonrpc.Message {
+	messages, batched, err := decodeLine(line)
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	var gathered *batch
+	if batched {
+		gathered = &batch{answers: []byte{'['}}
+	}
+	for _, message := range messages {
+		request, ok := message.(*jsonrpc.Request)
+		// A subscription is answered only when it ends.
+		if !ok || !request.IsCall() || request.Method == "subscriptions/listen" {
+			continue
+		}
+		if _, repeated := c.pending[request.ID]; !repeated {
+			if c.pending[request.ID] = gathered; batched {
+				gathered.missing++
+			}
+		}
+	}
+	if err != nil {
+		refusal := strconv.AppendInt([]byte(`{"jsonrpc":"2.0","id":null,"error":{"code":`), jsonrpc.CodeParseError, 10)
+		refusal = rawjson.AppendString(rawjson.AppendName(refusal, "message"), err.Error())
+		_, _ = c.out.Write(append(refusal, "}}\n"...)) // a broken pipe shows at the next answer
+	}
+	return messages
+}
+
+func (c *lineConn) Write(_ context.Context, message jsonrpc.Message) error {
+	line, err := encodeMessage(message)
+	if err != nil {
+		return err
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if response, ok := message.(*jsonrpc.Response); ok {
+		gathered := c.pending[response.ID]
+		delete(c.pending, response.ID)
+		c.idle.Broadcast()
+		if gathered != nil {
+			gathered.answers = append(rawjson.AppendComma(gathered.answers), line...)
+			if gathered.missing--; gathered.missing > 0 {
+				return nil
+			}
+			line = append(gathered.answers, ']')
+		}
+	}
+	_, err = c.out.Write(append(line, '\n'))
+	return err
+}

@@ -1,0 +1,70 @@
+package mcpserver
+
+import (
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
+
+	"github.com/toolgate/toolgate/internal/rawjson"
+)
+
+func decodeLine(line string) (messages []jsonrpc.Message, batched bool, err error) {
+	if line = strings.TrimPrefix(line, "\ufeff"); strings.TrimSpace(line) == "" {
+		return nil, false, nil
+	}
+	value, err := rawjson.ParseLoose(line, rawjson.DefaultDepth)
+	if err != nil {
+		return nil, false, err
+	}
+	items := []rawjson.Value{value}
+	if batched = value.First().Exists(); batched {
+		items = slices.Collect(value.Items())
+	}
+	for _, item := range items {
+		message, err := decodeMessage(item)
+		if err != nil {
+			return nil, false, err
+		}
+		messages = append(messages, message)
+	}
+	return messages, batched, nil
+}
+
+// decodeMessage reads the envelope of an ordinary request itself, since the SDK
+// allocates 64 KiB to do so. It leaves the rest to the SDK.
+func decodeMessage(value rawjson.Value) (jsonrpc.Message, error) {
+	var id any
+	switch given := value.Get("id"); given.Kind() {
+	case rawjson.String:
+		id = given.Text()
+	case rawjson.Number:
+		id, _ = strconv.ParseFloat(given.Raw(), 64) // as the SDK does
+	default:
+	}
+	method := value.Get("method")
+	if id == nil || method.Kind() != rawjson.String || value.Get("jsonrpc").Raw() != `"2.0"` {
+		return jsonrpc.DecodeMessage([]byte(value.Raw()))
+	}
+	request := &jsonrpc.Request{Method: method.Text(), Params: value.Get("params").Append(nil)}
+	var err error
+	request.ID, err = jsonrpc.MakeID(id)
+	return request, err
+}
+
+// encodeMessage copies a result as it is, where the SDK would scan it once more.
+func encodeMessage(message jsonrpc.Message) ([]byte, error) {
+	response, ok := message.(*jsonrpc.Response)
+	if !ok || response.Error != nil || len(response.Result) == 0 || !response.ID.IsValid() {
+		return jsonrpc.EncodeMessage(message)
+	}
+	line := append(make([]byte, 0, len(response.Result)+64), `{"jsonrpc":"2.0","id":`...)
+	switch id := response.ID.Raw().(type) {
+	case int64:
+		line = strconv.AppendInt(line, id, 10)
+	case string:
+		line = rawjson.AppendString(line, id)
+	}
+	return append(append(append(line, `,"result":`...), response.Result...), '}'), nil
+}

@@ -1,0 +1,285 @@
+package openapi
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/toolgate/toolgate"
+	"github.com/toolgate/toolgate/internal/rawjson"
+	"github.com/toolgate/toolgate/internal/words"
+)
+
+// body is an operation's request body.
+type body struct {
+	mediaType string
+	format    format
+	mandatory bool
+	encodings map[string]encoding
+
+	// A flattened body is checked for these once it has been put together.
+	required []string
+	rules    []node
+}
+
+func (s *signature) addRequestBody(o *operation) error {
+	request, err := o.at("requestBody").resolve()
+	if err != nil {
+		return fmt.Errorf("requestBody: %w", err)
+	}
+	content := request.at("content")
+	mediaType, media := bestContent(content)
+	if mediaType == "" {
+		return nil
+	}
+	if upload := content.at(multipartType); formatOf(mediaType) == asForm && hasFile(upload.at("schema")) {
+		mediaType, media = multipartType, upload
+	}
+	s.body = &body{mediaType: mediaType, mandatory: request.Get("required").Text() == "true", encodings: map[string]encoding{}}
+	for name, object := range media.Get("encoding").Members() {
+		e := encoding{contentType: object.Get("contentType").Text()}
+		if object.Get("style").Or(object.Get("explode")).Or(object.Get("allowReserved")).Exists() {
+			e.read(object, "query", false)
+		}
+		s.body.encodings[name] = e
+	}
+	return s.addBody(media.at("schema"), request.Get("description").Text())
+}
+
+func (s *signature) addSwaggerBody(o *operation, parameters []parameter) error {
+	consumes := o.Get("consumes").Or(o.file.document.top["consumes"]).Texts()
+	if i := slices.IndexFunc(parameters, func(p parameter) bool { return p.in == "body" }); i >= 0 {
+		p := parameters[i]
+		s.body = &body{mediaType: cmp.Or(bestMediaType(consumes), jsonType), mandatory: p.required}
+		return s.addBody(p.at("schema"), p.description)
+	}
+	offers := func(f format) bool {
+		return slices.ContainsFunc(consumes, func(mediaType string) bool { return formatOf(mediaType) == f })
+	}
+	b := &body{mediaType: formType, format: asForm, encodings: map[string]encoding{}}
+	for _, p := range parameters {
+		if p.in != "formdata" || p.name == "" {
+			continue
+		}
+		a := argument{
+			Param:       toolgate.Param{In: "body", Key: p.name, Required: p.required},
+			description: p.description, schemas: []node{p.node}, role: asParameter | asField,
+		}
+		var e encoding
+		if e.read(p.Value, "query", true); isFile(p.node) || offers(asMultipart) && !offers(asForm) {
+			b.mediaType, b.format = multipartType, asMultipart
+		}
+		b.encodings[p.name], s.body, s.arguments = e, b, append(s.arguments, a)
+	}
+	return nil
+}
+
+// fileSchema is the inside of the schema that stands for binary content.
+const fileSchema = `"type":"object","properties":{"filename":{"type":"string"},` +
+	`"base64":{"type":"string","contentEncoding":"base64"}},"required":["base64"],"additionalProperties":false`
+
+func (s *signature) addBody(schema node, description string) error {
+	b := s.body
+	var object objectSchema
+	object.gather(schema, false)
+	resolved, err := schema.resolve()
+	if isUnavailable(err) {
+		return err
+	}
+	whole := argument{Param: toolgate.Param{In: "body", Required: b.mandatory}, description: description}
+	b.format = formatOf(b.mediaType)
+	if isBinary(resolved.Value) || strings.HasSuffix(essence(b.mediaType), "*") && b.format == asJSON && !schema.Exists() {
+		b.format = asBytes
+	}
+	switch b.format {
+	case asBytes:
+		whole.literal, whole.description = fileSchema, cmp.Or(description, resolved.Get("description").Text())
+	case asText, asXML:
+		if kind := resolved.Get("type").Text(); kind == "string" || b.format == asText && kind != "" {
+			whole.schemas = []node{schema}
+		} else {
+			whole.literal, whole.description = `"type":"string"`, strings.TrimSpace(description+" "+object.outline(b.mediaType))
+		}
+	default:
+		if object.declared && !object.other {
+			s.addFields(&object)
+			return nil
+		}
+		if schema.Exists() {
+			whole.schemas = []node{schema}
+		}
+		if b.format != asJSON {
+			whole.role = asFormBody
+		}
+	}
+	s.arguments = append(s.arguments, whole)
+	return nil
+}
+
+func (s *signature) addFields(object *objectSchema) {
+	b := s.body
+	b.rules = object.rules
+	for _, f := range object.fields {
+		if f.hidden || f.name == "" {
+			continue
+		}
+		a := argument{Param: toolgate.Param{In: "body", Key: f.name, Required: f.required && b.mandatory}, schemas: f.schemas, variants: f.variants}
+		if b.format != asJSON {
+			a.role = asField
+		}
+		if f.required && !b.mandatory {
+			b.required = append(b.required, f.name)
+		}
+		s.arguments = append(s.arguments, a)
+	}
+}
+
+// schema states what is left to check of a flattened body.
+func (b *body) schema(o *operation, required []string) ([]byte, error) {
+	c := converter{document: o.file.document, where: o.String()}
+	at := place{role: asRules}
+	if b.format != asJSON {
+		at.role |= asFormBody
+	}
+	if len(b.rules) == 1 && len(required) == 0 {
+		return c.finish(c.write(nil, b.rules[0], at))
+	}
+	out := append(rawjson.AppendStrings([]byte(`{"allOf":[{"required":`), required), '}')
+	for _, rule := range b.rules {
+		out = c.write(rawjson.AppendComma(out), rule, at)
+	}
+	return c.finish(append(out, "]}"...))
+}
+
+// objectSchema is a schema with its allOf merged, to any depth.
+type objectSchema struct {
+	fields   []*field
+	byName   map[string]*field
+	rules    []node // the parts with keywords that are about several fields at once
+	declared bool   // it declares a property outside oneOf and anyOf
+	other    bool   // it has a type other than object
+	seen     map[visit]bool
+}
+
+type visit struct {
+	*target
+	variant bool
+}
+
+type field struct {
+	name              string
+	schemas, variants []node
+	required, hidden  bool
+}
+
+func (o *objectSchema) field(name string) *field {
+	if o.byName[name] == nil {
+		if o.byName == nil {
+			o.byName = map[string]*field{}
+		}
+		o.byName[name] = &field{name: name}
+		o.fields = append(o.fields, o.byName[name])
+	}
+	return o.byName[name]
+}
+
+// gather merges n in. A variant is a branch that need not hold: its fields can be given, and are not demanded.
+func (o *objectSchema) gather(n node, variant bool) {
+	if t, _ := n.target(); t != nil { // a broken reference is reported when it is converted
+		if o.seen == nil {
+			o.seen = map[visit]bool{}
+		}
+		if !o.seen[visit{t, variant}] {
+			o.seen[visit{t, variant}] = true
+			o.gather(t.node, variant)
+		}
+	}
+	ruled := false
+	for keyword, value := range n.Members() {
+		ruled = ruled || isRule(keyword)
+		switch keyword {
+		case "type":
+			o.other = o.other || !variant && !strings.Contains(strings.ToLower(value.Raw()), "object")
+		case "properties":
+			o.gatherProperties(n.with(value), variant)
+		case "required":
+			for _, name := range value.Texts() {
+				f := o.field(name)
+				f.required = f.required || !variant
+			}
+		case "allOf", "oneOf", "anyOf":
+			for branch := range value.Items() {
+				o.gather(n.with(branch), variant || keyword != "allOf")
+			}
+		case "then", "else":
+			o.gather(n.with(value), true)
+		}
+	}
+	if ruled && !variant {
+		o.rules = append(o.rules, n)
+	}
+}
+
+func (o *objectSchema) gatherProperties(properties node, variant bool) {
+	for name, value := range properties.Members() {
+		f, schema := o.field(name), properties.with(value)
+		hidden := isHidden(schema, toAPI)
+		if !variant {
+			f.schemas, f.hidden, o.declared = append(f.schemas, schema), f.hidden || hidden, true
+		} else if !hidden && !slices.ContainsFunc(f.variants, func(n node) bool { return n.Raw() == schema.Raw() }) {
+			f.variants = append(f.variants, schema)
+		}
+	}
+}
+
+// outline describes a body that the model must write out itself.
+func (o *objectSchema) outline(mediaType string) string {
+	var names []string
+	for _, f := range o.fields {
+		if !f.hidden {
+			names = append(names, f.name)
+		}
+	}
+	outline := "The whole body, as " + essence(mediaType) + "."
+	if len(names) > 0 {
+		outline += " Its fields are " + words.List(names, 40) + "."
+	}
+	return outline
+}
+
+func isBinary(schema rawjson.Value) bool {
+	return schema.Get("format").Text() == "binary" && schema.Get("type").Text() != "array" || schema.Get("type").Text() == "file"
+}
+
+// isFileSchema reports whether a form's field of this schema holds a file.
+func isFileSchema(schema rawjson.Value) bool {
+	return isBinary(schema) || schema.Get("contentMediaType").Exists() && !schema.Get("contentEncoding").Exists()
+}
+
+// isFile reports whether a form's field can hold a file or a list of them.
+func isFile(n node) bool {
+	steps := 256 // references may lead in circles
+	var look func(node) bool
+	look = func(n node) bool {
+		n, _ = n.resolve()
+		if steps--; steps < 0 || !n.Exists() {
+			return false
+		}
+		for _, keyword := range []string{"allOf", "anyOf", "oneOf"} {
+			for branch := range n.Get(keyword).Items() {
+				if look(n.with(branch)) {
+					return true
+				}
+			}
+		}
+		return isFileSchema(n.Value) || look(n.at("items"))
+	}
+	return look(n)
+}
+
+func hasFile(schema node) bool {
+	var object objectSchema
+	object.gather(schema, false)
+	return slices.ContainsFunc(object.fields, func(f *field) bool { return slices.ContainsFunc(f.schemas, isFile) })
+}

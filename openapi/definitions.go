@@ -1,0 +1,91 @@
+package openapi
+
+import (
+	"cmp"
+	"crypto/sha256"
+	"encoding/hex"
+	"errors"
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/toolgate/toolgate/internal/rawjson"
+)
+
+// definition is a referenced schema, converted once and copied into the $defs of
+// every tool that reaches it.
+type definition struct {
+	name   string
+	target *target
+	member []byte // "name":{...}, or nil until it is converted
+	uses   []*definition
+	err    error
+	visit  int
+}
+
+func (t *target) definition(to direction) *definition {
+	if t.definitions[to] == nil {
+		t.definitions[to] = &definition{name: t.definitionName(), target: t}
+	}
+	return t.definitions[to]
+}
+
+// definitionName is a component's own name where that is safe. Others end in a
+// hash, so that no name depends on which tool was converted first.
+func (t *target) definitionName() string {
+	d := t.file.document
+	home := "/components/schemas/"
+	if d.swagger {
+		home = "/definitions/"
+	}
+	name, component := strings.CutPrefix(t.fragment, home)
+	if component && t.file == d.root.file && name != "" && !strings.ContainsFunc(name, illegalInArgument) {
+		return name
+	}
+	relative := strings.TrimPrefix(t.file.location.Path, path.Dir(d.root.file.location.Path))
+	sum := sha256.Sum256([]byte(relative + "?" + t.file.location.RawQuery + "#" + t.fragment))
+	name = path.Base(cmp.Or(t.fragment, strings.TrimSuffix(relative, path.Ext(relative))))
+	return strings.Join(append(strings.FieldsFunc(name, illegalInArgument), hex.EncodeToString(sum[:5])), "_")
+}
+
+// finish closes a converted schema over the definitions that it reaches.
+func (c *converter) finish(schema []byte) ([]byte, error) {
+	if len(c.uses) == 0 || c.err != nil {
+		return schema, c.err
+	}
+	c.document.visit++
+	var reached []*definition
+	reach := func(definitions []*definition) {
+		for _, d := range definitions {
+			if d.visit != c.document.visit {
+				d.visit, reached = c.document.visit, append(reached, d)
+			}
+		}
+	}
+	reach(c.uses)
+	const opening = `,"$defs":{`
+	size := len(opening) + len("}}")
+	var scratch []byte
+	for i := 0; i < len(reached); i++ {
+		d := reached[i]
+		if d.member == nil {
+			own := converter{document: c.document, direction: c.direction, where: "#" + d.target.fragment}
+			scratch = own.write(append(rawjson.AppendString(scratch[:0], d.name), ':'), d.target.node, place{})
+			d.member, d.uses, d.err = slices.Clone(scratch), own.uses, own.err
+		}
+		if d.err != nil {
+			return nil, d.err
+		}
+		size += len(d.member) + len(",")
+		reach(d.uses)
+	}
+	schema = append(slices.Grow(schema[:len(schema)-1], size), opening...)
+	for _, d := range reached {
+		schema = append(rawjson.AppendComma(schema), d.member...)
+	}
+	return append(schema, "}}"...), nil
+}
+
+// isUnavailable tells a file that could not be fetched from a reference that is
+// simply wrong. Only the second may be replaced by a schema that accepts anything.
+func isUnavailable(err error) bool { return errors.Is(err, errUnavailable) }

@@ -1,0 +1,180 @@
+package openapi
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"log/slog"
+	"net/http"
+	"net/url"
+	"strings"
+	"sync"
+
+	"github.com/toolgate/toolgate"
+	"github.com/toolgate/toolgate/internal/datafile"
+	"github.com/toolgate/toolgate/internal/httpsend"
+	"github.com/toolgate/toolgate/internal/rawjson"
+)
+
+// api is one source: its settings and its documents.
+type api struct {
+	settings  toolgate.Settings
+	client    *http.Client
+	documents []*document
+	trusted   func() []string // the origins that credentials may go to without a base URL
+}
+
+func newAPI(settings toolgate.Settings) *api {
+	a := &api{settings: settings.WithDefaults(), client: httpsend.Client(settings.HTTPClient)}
+	a.trusted = sync.OnceValue(a.trustedOrigins)
+	return a
+}
+
+func (a *api) limits() datafile.Limits {
+	return datafile.Limits{Size: a.settings.Limits.Document, Depth: a.settings.Limits.Depth}
+}
+
+// document is one OpenAPI document with the files that it refers to.
+type document struct {
+	api      *api
+	name     string // for messages
+	inFolder string // its path in the folder that was loaded, if one was
+	title    string
+	root     node
+	top      map[string]rawjson.Value // the root's members
+	swagger  bool                     // version 2.0
+	modern   bool                     // 3.1 or later, whose schemas are JSON Schema
+	open     opener
+	first    *operation
+
+	mu      sync.Mutex // guards the rest, and every file, target and definition
+	files   map[string]*file
+	size    int
+	noticed map[string]bool
+	schemes []scheme
+	visit   int // counts walks over definitions, so that none needs a set of its own
+}
+
+func (a *api) newDocument(name string, location *url.URL, text string, open opener) (*document, error) {
+	root, err := datafile.Parse(location.Path, text, a.limits())
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", name, err)
+	}
+	d := &document{api: a, name: name, open: open, size: len(text), top: map[string]rawjson.Value{}}
+	for key, value := range root.Members() {
+		d.top[key] = value
+	}
+	if err := d.readVersion(); err != nil {
+		return nil, fmt.Errorf("%s: %w", name, err)
+	}
+	d.title = d.top["info"].Get("title").Text()
+	d.root = node{root, &file{document: d, location: location, root: root}}
+	d.files = map[string]*file{location.String(): d.root.file}
+	return d, nil
+}
+
+func (d *document) readVersion() error {
+	version := strings.TrimSpace(d.top["openapi"].Or(d.top["swagger"]).Text())
+	major, rest, _ := strings.Cut(version, ".")
+	d.swagger, d.modern = major == "2", major == "3" && rest != "" && rest[0] != '0'
+	switch {
+	case major == "2" || major == "3":
+		return nil
+	case version != "":
+		return fmt.Errorf("OpenAPI version %.20q is not supported; 2.0 to 3.2 are", version)
+	}
+	for key := range d.top {
+		if lower := strings.ToLower(key); key != lower && (lower == "openapi" || lower == "swagger") {
+			return fmt.Errorf("write the key %q as %q: the keys of an OpenAPI document are case-sensitive", key, lower)
+		}
+	}
+	return fmt.Errorf(`%w: it has no "openapi" or "swagger" version at the top`, ErrNotOpenAPI)
+}
+
+// notice logs a flaw once. The caller holds mu, or is still loading.
+func (d *document) notice(level slog.Level, message, where, reason string) {
+	logger := d.api.settings.Logger
+	key := where + reason
+	if !logger.Enabled(context.Background(), level) || d.noticed[key] {
+		return
+	}
+	if d.noticed == nil {
+		d.noticed = map[string]bool{}
+	}
+	d.noticed[key] = true
+	logger.Log(context.Background(), level, message, "document", d.name, "at", where, "reason", reason)
+}
+
+var methods = map[string]string{
+	"get": "GET", "put": "PUT", "post": "POST", "delete": "DELETE", "options": "OPTIONS",
+	"head": "HEAD", "patch": "PATCH", "trace": "TRACE", "query": "QUERY",
+}
+
+func (d *document) appendOperations(definitions []toolgate.Definition) []toolgate.Definition {
+	paths, err := d.root.with(d.top["paths"]).resolve()
+	if err != nil {
+		d.notice(slog.LevelWarn, "skipped the paths", "paths", err.Error())
+	}
+	for path, value := range paths.Members() {
+		if strings.HasPrefix(path, "x-") {
+			continue
+		}
+		item, err := readPathItem(path, paths.with(value))
+		if err != nil {
+			d.notice(slog.LevelWarn, "skipped a path", path, err.Error())
+		}
+		for _, op := range item {
+			d.first = cmp.Or(d.first, op)
+			id := strings.TrimSpace(op.Get("operationId").Text())
+			definitions = append(definitions, toolgate.Definition{
+				ID: id, Method: op.method, Path: path, File: d.inFolder, Effect: effectOf(op.method, path, id), Action: op,
+			})
+		}
+	}
+	return definitions
+}
+
+// pathItem is what the operations at one path share.
+type pathItem struct {
+	path                string
+	parameters, servers node
+}
+
+// readPathItem follows the item's $ref. What stands beside one is nearer, and wins.
+func readPathItem(path string, n node) (operations []*operation, err error) {
+	item := &pathItem{path: path}
+	taken := map[string]bool{}
+	add := func(method string, op node) {
+		if op.Kind() != rawjson.Object || taken[method] {
+			return
+		}
+		resolved, failure := op.resolve() // not allowed here, but common in split documents
+		if failure != nil {
+			err = failure
+			return
+		}
+		taken[method], operations = true, append(operations, &operation{node: resolved, item: item, method: method})
+	}
+	for range maxReferenceChain {
+		for key, value := range n.Members() {
+			switch {
+			case key == "parameters" && !item.parameters.Exists():
+				item.parameters = n.with(value)
+			case key == "servers" && !item.servers.Exists():
+				item.servers = n.with(value)
+			case key == "additionalOperations":
+				for method, op := range value.Members() {
+					add(method, n.with(op))
+				}
+			case methods[strings.ToLower(key)] != "":
+				add(methods[strings.ToLower(key)], n.with(value))
+			}
+		}
+		next, failure := n.target()
+		if next == nil {
+			return operations, cmp.Or(failure, err)
+		}
+		n = next.node
+	}
+	return operations, errCircular
+}

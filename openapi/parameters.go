@@ -1,0 +1,205 @@
+package openapi
+
+import (
+	"cmp"
+	"fmt"
+	"log/slog"
+	"slices"
+	"strings"
+
+	"github.com/toolgate/toolgate"
+	"github.com/toolgate/toolgate/internal/rawjson"
+)
+
+// parameter is a Parameter Object, resolved.
+type parameter struct {
+	node
+	in, name, description string
+	required              bool
+}
+
+// readParameters returns the path's parameters and the operation's, whose own win.
+func (o *operation) readParameters() ([]parameter, error) {
+	var parameters []parameter
+	position := map[[2]string]int{}
+	for _, list := range []node{o.item.parameters, o.at("parameters")} {
+		list, err := list.resolve()
+		if err != nil {
+			return nil, fmt.Errorf("parameters: %w", err)
+		}
+		for value := range list.Items() {
+			p, err := readParameter(list.with(value))
+			if err != nil {
+				return nil, fmt.Errorf("a parameter: %w", err)
+			}
+			identity := [2]string{p.in, p.name}
+			if p.in == "header" {
+				identity[1] = strings.ToLower(p.name)
+			}
+			if i, repeated := position[identity]; repeated {
+				parameters[i] = p
+			} else {
+				position[identity], parameters = len(parameters), append(parameters, p)
+			}
+		}
+	}
+	return parameters, nil
+}
+
+func readParameter(n node) (p parameter, err error) {
+	if p.node, err = n.resolve(); err != nil {
+		return p, err
+	}
+	for key, value := range p.Members() {
+		switch key {
+		case "in":
+			p.in = strings.ToLower(value.Text())
+		case "name":
+			p.name = value.Text()
+		case "description":
+			p.description = value.Text()
+		case "required":
+			p.required = value.Text() == "true"
+		}
+	}
+	if n.Raw() != p.Raw() {
+		p.description = cmp.Or(n.Get("description").Text(), p.description)
+	}
+	return p, nil
+}
+
+// reservedHeaders say who is calling, where to, or how the message is framed.
+var reservedHeaders = []string{
+	"accept", "accept-encoding", "authorization", "connection", "content-length", "content-type", "cookie", "host",
+	"proxy-authorization", "te", "trailer", "transfer-encoding", "upgrade",
+	"x-forwarded-host", "x-http-method", "x-http-method-override", "x-method-override",
+}
+
+func (s *signature) addParameters(o *operation, parameters []parameter) {
+	d := o.file.document
+	placeholders, keys := placeholdersOf(o.item.path), d.securitySchemes()
+	s.arguments = make([]argument, 0, len(parameters)+len(placeholders))
+	for _, p := range parameters {
+		switch {
+		case d.swagger && (p.in == "body" || p.in == "formdata"):
+		case p.in == "header" && slices.Contains(reservedHeaders, strings.ToLower(p.name)):
+		case slices.ContainsFunc(keys, func(k scheme) bool { return k.carriedBy(p.in, p.name) }):
+		case p.in == "path" && !slices.Contains(placeholders, p.name):
+			d.notice(slog.LevelDebug, "left out a parameter", o.String(), fmt.Sprintf("the path has no {%s}", p.name))
+		case p.name == "" || !slices.Contains([]string{"path", "query", "querystring", "header", "cookie"}, p.in):
+			d.notice(slog.LevelWarn, "left out a parameter", o.String(), fmt.Sprintf("it has the name %q and the location %q", p.name, p.in))
+		default:
+			s.arguments = append(s.arguments, s.argumentOf(p))
+		}
+	}
+	for _, name := range placeholders {
+		if !slices.ContainsFunc(s.arguments, func(a argument) bool { return a.In == "path" && a.Key == name }) {
+			s.arguments = append(s.arguments, argument{
+				Param:    toolgate.Param{In: "path", Key: name, Required: true},
+				encoding: encoding{style: "simple"}, literal: `"type":["string","number"]`,
+			})
+		}
+	}
+}
+
+func (s *signature) argumentOf(p parameter) argument {
+	a := argument{Param: toolgate.Param{In: p.in, Key: p.name, Required: p.required || p.in == "path"}, description: p.description}
+	schema := p.at("schema")
+	if content := p.at("content"); content.Exists() && !schema.Exists() {
+		var media node
+		a.contentType, media = bestContent(content)
+		schema = media.at("schema")
+	}
+	if !schema.Exists() { // 2.0 puts the schema's keywords on the parameter, and some 3.x documents still do
+		schema, a.role = p.node, asParameter
+	}
+	a.schemas = []node{schema}
+	a.encoding.read(p.Value, p.in, p.file.document.swagger)
+	if p.in == "querystring" {
+		a.In, a.style = "query", wholeQuery
+	}
+	if p.in == "header" && (strings.EqualFold(p.name, s.idempotencyHeader) || s.idempotencyHeader == "" && isIdempotencyHeader(p.name)) {
+		s.idempotencyHeader, a.Required = p.name, false
+		a.description = strings.TrimSpace(a.description + " Leave it out, and one is made for the call.")
+	}
+	return a
+}
+
+func isIdempotencyHeader(name string) bool {
+	name = strings.NewReplacer("-", "", "_", "").Replace(strings.ToLower(name))
+	return strings.HasSuffix(name, "idempotencykey") || strings.HasSuffix(name, "idempotencytoken")
+}
+
+// encoding says how a value is written in a URL, header, cookie or form.
+type encoding struct {
+	style         string // empty for a body's field with no style of its own
+	explode       bool
+	allowReserved bool
+	contentType   string
+}
+
+const (
+	wholeQuery   = "querystring"
+	tabDelimited = "tabDelimited"
+)
+
+// read takes the style from a Parameter or Encoding Object.
+func (e *encoding) read(object rawjson.Value, in string, swagger bool) {
+	if e.style = "form"; in == "path" || in == "header" {
+		e.style = "simple"
+	}
+	if swagger {
+		collection := object.Get("collectionFormat").Text()
+		e.explode = collection == "multi"
+		e.style = cmp.Or(map[string]string{"ssv": "spaceDelimited", "tsv": tabDelimited, "pipes": "pipeDelimited"}[collection], e.style)
+		return
+	}
+	var explode rawjson.Value
+	for key, value := range object.Members() {
+		switch key {
+		case "style":
+			e.style = cmp.Or(value.Text(), e.style)
+		case "explode":
+			explode = value
+		case "allowReserved":
+			e.allowReserved = value.True() && in == "query"
+		}
+	}
+	e.explode = explode.Text() == "true" || !explode.Exists() && (e.style == "form" || e.style == "cookie")
+}
+
+// placeholdersOf returns the names between braces in a path, up to any #fragment.
+func placeholdersOf(path string) (names []string) {
+	path, _, _ = strings.Cut(path, "#")
+	_, _ = expand(path, nil, func(name string) (string, error) {
+		if !slices.Contains(names, name) {
+			names = append(names, name)
+		}
+		return "", nil
+	})
+	return names
+}
+
+// expand fills each {name} of a template in one pass, so that a value is never read as a name.
+func expand(template string, literal func(string) string, value func(name string) (string, error)) (string, error) {
+	var out strings.Builder
+	for template != "" {
+		before, rest, _ := strings.Cut(template, "{")
+		name, after, closed := strings.Cut(rest, "}")
+		if !closed || name == "" {
+			before, name = template[:len(template)-len(after)], ""
+		}
+		if literal != nil {
+			before = literal(before)
+		}
+		out.WriteString(before)
+		if template = after; name != "" {
+			text, err := value(name)
+			if err != nil {
+				return "", err
+			}
+			out.WriteString(text)
+		}
+	}
+	return out.String(), nil
+}

@@ -1,0 +1,272 @@
+package openapi
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/http"
+	"net/url"
+	"slices"
+	"strings"
+
+	"golang.org/x/net/http/httpguts"
+
+	"github.com/toolgate/toolgate"
+	"github.com/toolgate/toolgate/internal/httpsend"
+	"github.com/toolgate/toolgate/internal/rawjson"
+	"github.com/toolgate/toolgate/internal/schema"
+)
+
+const userAgent = "toolgate"
+
+// plan is all that building an operation's requests needs. It is made on the
+// first call and then only read, so calls do not contend for the document.
+type plan struct {
+	*signature
+	byName    map[string]*argument
+	template  string // the path, without a #fragment
+	security  security
+	server    string
+	serverErr error
+	trusted   bool
+	accept    string
+	bodyRules *schema.Validator
+	files     map[string]bool // the body's fields that are declared, and whether each can be a file
+}
+
+func (o *operation) readPlan() (*plan, error) {
+	if p := o.plan.Load(); p != nil {
+		return p, nil
+	}
+	d := o.file.document
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	s, err := o.readSignature()
+	if err != nil {
+		return nil, o.flaw(err)
+	}
+	p := &plan{signature: s, byName: map[string]*argument{}, files: map[string]bool{}, security: o.readSecurity()}
+	for i, a := range s.arguments {
+		p.byName[a.Name] = &s.arguments[i]
+		if a.role&asField != 0 {
+			p.files[a.Key] = slices.ContainsFunc(slices.Concat(a.schemas, a.variants), isFile)
+		}
+	}
+	p.template, _, _ = strings.Cut(o.item.path, "#")
+	p.server, p.serverErr = o.server()
+	p.trusted = slices.Contains(d.api.trusted(), httpsend.Origin(p.server))
+	if mediaType, _ := o.successfulReply(); formatOf(mediaType) == asJSON && !strings.Contains(mediaType, "*") {
+		p.accept = mediaType
+	}
+	if b := s.body; b != nil && len(b.rules)+len(b.required) > 0 {
+		rules, err := b.schema(o, b.required)
+		if err == nil {
+			p.bodyRules, err = schema.Compile(rules)
+		}
+		if err != nil {
+			return nil, o.flaw(err)
+		}
+	}
+	o.plan.Store(p)
+	return p, nil
+}
+
+// draft is a request while its arguments are being placed.
+type draft struct {
+	*plan
+	path           map[string]string
+	query, cookies []pair
+	rawQuery       string
+	header         http.Header
+	whole          rawjson.Value // the body, if it is one argument
+	fields         []byte        // else the JSON object of its fields, still open
+}
+
+func (o *operation) Build(args json.RawMessage, target toolgate.Target) (*toolgate.Request, error) {
+	p, err := o.readPlan()
+	if err != nil {
+		return nil, err
+	}
+	base, err := p.baseURL(target)
+	if err != nil {
+		return nil, err
+	}
+	d := draft{plan: p, path: map[string]string{}, header: http.Header{"User-Agent": {userAgent}}}
+	for name, value := range rawjson.Trusted(args).Members() {
+		if err := d.place(p.byName[name], value); err != nil {
+			return nil, invalid(name, err)
+		}
+	}
+	request := &toolgate.Request{Method: o.method, Header: d.header}
+	if request.Body, err = d.encodeBody(); err != nil {
+		return nil, err
+	}
+	if err := d.addFixed(target); err != nil {
+		return nil, err
+	}
+	request.Idempotent = d.addIdempotencyKey(target)
+	request.URL, err = d.url(base)
+	return request, err
+}
+
+func invalid(argument string, err error) error {
+	return fmt.Errorf("%w: %s: %w", toolgate.ErrInvalidArguments, argument, err)
+}
+
+var errNothingToSend = errors.New("is required, so it must not be empty")
+
+func (d *draft) place(a *argument, value rawjson.Value) (err error) {
+	switch {
+	case a == nil:
+		return errors.New("is not an argument")
+	case a.In == "body" && a.Key == "":
+		d.whole = value
+	case a.In == "body":
+		if d.fields == nil {
+			d.fields = []byte{'{'}
+		}
+		d.fields = rawjson.AppendMember(d.fields, a.Key, value)
+	case a.In == "path":
+		if d.path[a.Key], _, err = a.inline(a.Key, value, escape); err == nil && d.path[a.Key] == "" {
+			return errNothingToSend
+		}
+	case a.In == "header":
+		return d.placeHeader(a, value)
+	case a.style == wholeQuery && formatOf(a.contentType) != asForm:
+		d.rawQuery = escape(a.content(value))
+	default:
+		return d.placePairs(a, value)
+	}
+	return err
+}
+
+func (d *draft) placeHeader(a *argument, value rawjson.Value) error {
+	text, present, err := a.inline(a.Key, value, verbatim)
+	switch {
+	case err != nil:
+		return err
+	case !httpguts.ValidHeaderFieldName(a.Key):
+		return fmt.Errorf("the document's name for it, %q, is not a valid header name", a.Key)
+	case !httpguts.ValidHeaderFieldValue(text):
+		return errors.New("a header cannot hold a line break or a control character")
+	case present:
+		d.header.Set(a.Key, text)
+	}
+	return nil
+}
+
+func (d *draft) placePairs(a *argument, value rawjson.Value) error {
+	e, escapeText := a.encoding, escape
+	if e.style == "cookie" {
+		escapeText = verbatim
+	} else if e.style == wholeQuery {
+		e = encoding{style: "form", explode: true}
+	}
+	pairs, err := e.pairs(a.Key, value, escapeText)
+	if e.contentType != "" && value.Kind() != rawjson.Null {
+		pairs, err = []pair{{escapeText(a.Key), escapeText(e.content(value))}}, nil
+	}
+	if err != nil {
+		return err
+	}
+	// An empty filter that vanished could widen a write to everything.
+	if len(pairs) == 0 && a.Required && value.Kind() == rawjson.Array {
+		return errNothingToSend
+	}
+	if e.explode && e.style != "deepObject" && e.contentType == "" {
+		for key := range value.Members() {
+			if key != a.Key && d.claims(a.In, key) {
+				return fmt.Errorf("its field %q would be read as another parameter", key)
+			}
+		}
+	}
+	if a.In == "query" {
+		d.query = append(d.query, pairs...)
+		return nil
+	}
+	if text := joinPairs(pairs, ","); strings.Contains(text, ";") || !httpguts.ValidHeaderFieldValue(text) {
+		return errors.New("a cookie cannot hold a semicolon or a control character")
+	}
+	d.cookies = append(d.cookies, pairs...)
+	return nil
+}
+
+// claims reports whether a name belongs to a parameter or to a credential.
+func (p *plan) claims(in, name string) bool {
+	name, _, _ = strings.Cut(name, "[")
+	return slices.ContainsFunc(p.arguments, func(a argument) bool { return a.In == in && strings.EqualFold(a.Key, name) }) ||
+		slices.ContainsFunc(p.security.keys, func(s scheme) bool { return s.in == in && strings.EqualFold(s.name, name) })
+}
+
+// addFixed adds what the host has set, last, so that no argument can displace it.
+func (d *draft) addFixed(target toolgate.Target) error {
+	if httpguts.ValidHeaderFieldValue(d.accept) && d.accept != "" {
+		d.header.Set("Accept", d.accept)
+	}
+	credentials, err := d.security.credentials(target)
+	if err != nil {
+		return err
+	}
+	for _, c := range credentials {
+		switch c.in {
+		case "query":
+			d.query = append(d.query, pair{escape(c.name), escape(c.value)})
+		case "cookie":
+			d.cookies = append(d.cookies, pair{c.name, c.value})
+		default:
+			d.header.Set(c.name, c.value)
+		}
+	}
+	for name, value := range target.Headers {
+		d.header.Set(name, value)
+	}
+	if len(d.cookies) > 0 {
+		d.header.Set("Cookie", strings.TrimPrefix(d.header.Get("Cookie")+"; "+joinPairs(d.cookies, "; "), "; "))
+	}
+	return nil
+}
+
+func (d *draft) addIdempotencyKey(target toolgate.Target) (idempotent bool) {
+	if d.idempotencyHeader == "" || target.IdempotencyKey == "" {
+		return false
+	}
+	if d.header.Get(d.idempotencyHeader) == "" {
+		d.header.Set(d.idempotencyHeader, target.IdempotencyKey)
+	}
+	return true
+}
+
+func (d *draft) url(base string) (string, error) {
+	template, fixedQuery, _ := strings.Cut(d.template, "?")
+	fill := func(name string) (string, error) {
+		if d.path[name] == "" {
+			return "", invalid(name, errNothingToSend)
+		}
+		return d.path[name], nil
+	}
+	var out strings.Builder
+	out.WriteString(strings.TrimRight(base, "/"))
+	for segment := range strings.SplitSeq(strings.TrimLeft(template, "/"), "/") {
+		text, err := expand(segment, escapeTemplate, fill)
+		if err != nil {
+			return "", err
+		}
+		if strings.Contains(text, ".") && strings.Contains(segment, "{") && leadsElsewhere(text) {
+			return "", invalid(strings.Join(placeholdersOf(segment), ", "), errors.New(`"." and ".." would address another resource`))
+		}
+		out.WriteString("/" + text)
+	}
+	fixedQuery, err := expand(fixedQuery, escapeTemplate, fill)
+	query := slices.DeleteFunc([]string{fixedQuery, d.rawQuery, joinPairs(d.query, "&")}, func(part string) bool { return part == "" })
+	if len(query) > 0 {
+		out.WriteString("?" + strings.Join(query, "&"))
+	}
+	return out.String(), err
+}
+
+// leadsElsewhere also looks behind escaped slashes, which some proxies decode before routing.
+func leadsElsewhere(segment string) bool {
+	decoded, _ := url.PathUnescape(segment) // we escaped it ourselves
+	return slices.ContainsFunc(strings.FieldsFunc(decoded, func(r rune) bool { return r == '/' || r == '\\' }),
+		func(part string) bool { return part == "." || part == ".." })
+}

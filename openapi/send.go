@@ -1,0 +1,81 @@
+package openapi
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"mime"
+	"net/http"
+	"strings"
+	"unicode/utf8"
+
+	"golang.org/x/text/encoding/htmlindex"
+
+	"github.com/toolgate/toolgate"
+	"github.com/toolgate/toolgate/internal/httpsend"
+	"github.com/toolgate/toolgate/internal/rawjson"
+)
+
+func (o *operation) Send(ctx context.Context, request *toolgate.Request) (*toolgate.Result, error) {
+	a := o.file.document.api
+	response, err := httpsend.Do(ctx, a.client, httpsend.Request{ //nolint:bodyclose // ReadBody closes it
+		Method: request.Method, URL: request.URL, Header: request.Header, Body: request.Body,
+		Write: request.Effect != toolgate.Read,
+	})
+	if errors.Is(err, httpsend.ErrNoConnection) {
+		return nil, &toolgate.Error{Outcome: toolgate.NotSent, Err: fmt.Errorf("%w: %w", toolgate.ErrUnreachable, err)}
+	}
+	if err != nil {
+		return nil, fmt.Errorf("the reply was lost: %w", err)
+	}
+	data, err := httpsend.ReadBody(response, a.settings.Limits.Reply)
+	if errors.Is(err, httpsend.ErrTooLarge) {
+		return nil, &toolgate.Error{Outcome: toolgate.Unknown, Err: fmt.Errorf("HTTP %d, but %w", response.StatusCode, err)}
+	}
+	if err != nil {
+		return nil, err
+	}
+	return resultOf(response, data), nil
+}
+
+func resultOf(response *http.Response, data []byte) *toolgate.Result {
+	result := &toolgate.Result{Status: response.StatusCode, ContentType: response.Header.Get("Content-Type"), Header: response.Header}
+	if len(data) == 0 {
+		result.Body = []byte("null")
+		return result
+	}
+	format := formatOf(result.ContentType)
+	text := data
+	if format == asJSON || format == asText || format == asXML {
+		text = asUTF8(data, result.ContentType, format)
+	}
+	if format == asJSON || result.ContentType == "" {
+		if _, err := rawjson.ParseLoose(string(text), rawjson.DefaultDepth); err == nil {
+			result.Body = bytes.TrimSpace(text)
+			return result
+		}
+	}
+	if (format == asJSON || format == asText || format == asXML) && utf8.Valid(text) {
+		result.Body = rawjson.AppendString(nil, string(text))
+	} else {
+		result.Bytes = data
+	}
+	return result
+}
+
+func asUTF8(data []byte, contentType string, f format) []byte {
+	data = bytes.TrimPrefix(data, []byte("\ufeff"))
+	if f == asJSON && utf8.Valid(data) || !strings.Contains(contentType, ";") { // JSON is UTF-8, whatever its label
+		return data
+	}
+	_, params, _ := mime.ParseMediaType(contentType)
+	charset, err := htmlindex.Get(params["charset"])
+	if err != nil {
+		return data
+	}
+	if decoded, err := charset.NewDecoder().Bytes(data); err == nil {
+		return decoded
+	}
+	return data
+}

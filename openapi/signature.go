@@ -1,0 +1,163 @@
+package openapi
+
+import (
+	"crypto/sha256"
+	"encoding/hex"
+	"slices"
+	"strings"
+
+	"github.com/toolgate/toolgate"
+	"github.com/toolgate/toolgate/internal/rawjson"
+	"github.com/toolgate/toolgate/internal/words"
+)
+
+// signature is an operation's parameters and body as flat arguments.
+type signature struct {
+	arguments         []argument
+	body              *body
+	idempotencyHeader string
+}
+
+// argument is a parameter, a property of the body, or the whole body.
+type argument struct {
+	toolgate.Param
+	encoding
+	description string
+	schemas     []node // all of them hold; none means any value
+	variants    []node // instead of schemas: one of them holds
+	literal     string // instead of either: a schema of our own
+	role        role
+}
+
+func (o *operation) readSignature() (*signature, error) {
+	s := &signature{idempotencyHeader: o.file.document.api.settings.IdempotencyHeader}
+	parameters, err := o.readParameters()
+	if err != nil {
+		return nil, err
+	}
+	s.addParameters(o, parameters)
+	if o.file.document.swagger {
+		err = s.addSwaggerBody(o, parameters)
+	} else {
+		err = s.addRequestBody(o)
+	}
+	nameArguments(s.arguments)
+	return s, err
+}
+
+const maxArgumentName = 64
+
+func illegalInArgument(r rune) bool {
+	legal := r >= 'a' && r <= 'z' || r >= 'A' && r <= 'Z' || r >= '0' && r <= '9' || r == '_' || r == '-' || r == '.'
+	return !legal
+}
+
+// nameArguments keeps each name that is legal and not shared. The others are
+// made from the location and the name, and never from the order.
+func nameArguments(arguments []argument) {
+	wanted := make(map[string]int, len(arguments))
+	for i := range arguments {
+		a := &arguments[i]
+		if a.Name = a.Key; a.Key == "" {
+			a.Name = "body"
+		}
+		wanted[a.Name]++
+	}
+	var renamed []*argument
+	for i := range arguments {
+		if a := &arguments[i]; wanted[a.Name] > 1 || len(a.Name) > maxArgumentName || strings.ContainsFunc(a.Name, illegalInArgument) {
+			renamed = append(renamed, a)
+		}
+	}
+	for _, a := range renamed {
+		a.Name = a.legalName(wanted[a.Name] > 1)
+	}
+	for _, a := range renamed {
+		wanted[a.Name]++
+	}
+	for _, a := range renamed {
+		if wanted[a.Name] > 1 || a.Name == "" || len(a.Name) > maxArgumentName {
+			sum := sha256.Sum256([]byte(a.In + " " + a.Key))
+			suffix := "_" + hex.EncodeToString(sum[:3])
+			a.Name = a.Name[:min(len(a.Name), maxArgumentName-len(suffix))] + suffix
+		}
+	}
+}
+
+var comparisons = strings.NewReplacer("<=", " lte ", ">=", " gte ", "<", " lt ", ">", " gt ", "!", " not ")
+
+func (a *argument) legalName(shared bool) string {
+	if a.Key == "" {
+		return "request_body"
+	}
+	parts := strings.FieldsFunc(comparisons.Replace(a.Key), illegalInArgument)
+	if shared {
+		parts = slices.Insert(parts, 0, a.In)
+	}
+	return strings.Join(parts, "_")
+}
+
+func (s *signature) inputSchema(o *operation) ([]byte, error) {
+	c := converter{document: o.file.document, where: o.String()}
+	out := append(make([]byte, 0, 1024), `{"type":"object","properties":{`...)
+	var required []string
+	for _, a := range s.arguments {
+		out = a.appendSchema(rawjson.AppendName(out, a.Name), &c)
+		if a.Required {
+			required = append(required, a.Name)
+		}
+	}
+	if out = append(out, '}'); len(required) > 0 {
+		out = rawjson.AppendStrings(rawjson.AppendName(out, "required"), required)
+	}
+	if note := s.bodyNote(o); note != "" {
+		out = rawjson.AppendString(rawjson.AppendName(out, "description"), note)
+	}
+	return c.finish(append(out, '}'))
+}
+
+func (a *argument) appendSchema(dst []byte, c *converter) []byte {
+	at := place{description: a.description, role: a.role, argument: true}
+	if a.Key != "" && a.Name != a.Key && strings.ContainsFunc(a.Key, illegalInArgument) {
+		at.remark = "Sent as " + a.Key + "."
+	}
+	keyword, parts := "allOf", a.schemas
+	if len(parts) == 0 {
+		keyword, parts = "anyOf", a.variants
+	}
+	if len(parts) == 1 && a.literal == "" {
+		return c.write(dst, parts[0], at)
+	}
+	dst = append(append(dst, '{'), a.literal...)
+	if len(parts) > 1 {
+		dst = append(rawjson.AppendName(dst, keyword), '[')
+		for _, part := range parts {
+			dst = c.write(rawjson.AppendComma(dst), part, place{role: a.role})
+		}
+		dst = append(dst, ']')
+	}
+	return append(at.appendDescription(dst, rawjson.Value{}), '}')
+}
+
+// bodyNote tells a model of the body's rules that a flat schema cannot state.
+func (s *signature) bodyNote(o *operation) string {
+	const longestRule = 600
+	if s.body == nil {
+		return ""
+	}
+	var notes, needed []string
+	for _, a := range s.arguments {
+		if a.In == "body" && !a.Required && slices.Contains(s.body.required, a.Key) {
+			needed = append(needed, a.Name)
+		}
+	}
+	if len(needed) > 0 {
+		notes = append(notes, "If any field of the body is given, these are required: "+words.List(needed, 30)+".")
+	}
+	if len(s.body.rules) > 0 {
+		if rules, err := s.body.schema(o, nil); err == nil && len(rules) <= longestRule {
+			notes = append(notes, "The body's fields must together fit "+string(rules))
+		}
+	}
+	return strings.Join(notes, " ")
+}

@@ -1,0 +1,99 @@
+package openapi
+
+import "slices"
+
+// direction tells which properties a schema leaves out: readOnly ones from a
+// request, writeOnly ones from a reply.
+type direction uint8
+
+const (
+	toAPI direction = iota
+	fromAPI
+	directions
+)
+
+// traits are what a schema says through any depth of allOf and $ref.
+type traits struct {
+	omitted  []string // the properties that are left out
+	required []string
+}
+
+var hidingKeyword = [directions]string{toAPI: "readOnly", fromAPI: "writeOnly"}
+
+func isHidden(n node, to direction) bool { return hiddenWithin(n, to, 4) }
+
+// hiddenWithin looks only at the start of each allOf, where a wrapped $ref stands, to stay cheap.
+func hiddenWithin(n node, to direction, depth int) bool {
+	var ref string
+	var wrapped node
+	for keyword, value := range n.Members() {
+		switch keyword {
+		case hidingKeyword[to]:
+			return value.True()
+		case "$ref":
+			ref = value.Text()
+		case "allOf":
+			wrapped = n.with(value)
+		}
+	}
+	if depth == 0 {
+		return false
+	}
+	if ref != "" {
+		t, _ := n.file.follow(ref)
+		return t != nil && hiddenWithin(t.node, to, depth-1)
+	}
+	branches := 0
+	for branch := range wrapped.Items() {
+		if branches++; branches <= 4 && hiddenWithin(n.with(branch), to, depth-1) {
+			return true
+		}
+	}
+	return false
+}
+
+func (t *target) traitsFor(to direction) *traits {
+	if t.traits[to] == nil {
+		t.traits[to] = &traits{} // what a cycle finds
+		found := traitsOf(t.node, to)
+		t.traits[to] = &found
+	}
+	return t.traits[to]
+}
+
+func traitsOf(n node, to direction) (found traits) {
+	merge := func(other traits) {
+		found.omitted = append(found.omitted, other.omitted...)
+		found.required = append(found.required, other.required...)
+	}
+	for keyword, value := range n.Members() {
+		switch keyword {
+		case "properties":
+			for name, property := range value.Members() {
+				if isHidden(n.with(property), to) {
+					found.omitted = append(found.omitted, name)
+				}
+			}
+		case "required":
+			merge(traits{required: value.Texts()})
+		case "allOf":
+			for branch := range value.Items() {
+				merge(traitsOf(n.with(branch), to))
+			}
+		case "$ref":
+			if t, _ := n.target(); t != nil {
+				merge(*t.traitsFor(to))
+			}
+		}
+	}
+	slices.Sort(found.omitted)
+	slices.Sort(found.required)
+	return traits{omitted: slices.Compact(found.omitted), required: slices.Compact(found.required)}
+}
+
+// demandsAny reports whether the schema requires one of names that it does not itself leave out.
+func (t *traits) demandsAny(names []string) bool {
+	return slices.ContainsFunc(names, func(name string) bool {
+		return slices.Contains(t.required, name) && !slices.Contains(t.omitted, name)
+	})
+}

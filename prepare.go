@@ -1,0 +1,177 @@
+package toolgate
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"encoding/json"
+	"fmt"
+
+	"github.com/dustin/go-humanize"
+	"github.com/google/uuid"
+
+	"github.com/toolgate/toolgate/internal/rawjson"
+	"github.com/toolgate/toolgate/internal/shape"
+)
+
+const callVersion = 1
+
+// Call is a prepared call: all that is needed to send it, and no credential. It
+// can be stored as JSON and sent by another process.
+type Call struct {
+	Version int    `json:"version"` // of this format
+	Tool    string `json:"tool"`
+	Effect  Effect `json:"effect"`
+	Account string `json:"account,omitempty"`
+	BaseURL string `json:"base_url,omitempty"` // the account's or source's, if it has one
+
+	Preview
+
+	Args         json.RawMessage `json:"mapped_args"`   // flat, after transformers
+	OriginalArgs json.RawMessage `json:"original_args"` // as the caller gave them
+
+	// IdempotencyKey is made once, so that every sending of this call has the same.
+	IdempotencyKey string `json:"idempotency_key,omitempty"`
+
+	// Select is a jq filter that the model asked for; Present applies it.
+	Select string `json:"select,omitempty"`
+
+	// SelectArgument is the argument by which the model can ask for one.
+	SelectArgument string `json:"select_argument,omitempty"`
+}
+
+// choices are what a model says of a call beside the tool's own arguments.
+type choices struct {
+	account, filter string
+	selectArgument  string
+}
+
+// Prepare does everything short of sending: it resolves the account, validates
+// and transforms the arguments, and builds the request with the code that Send
+// uses. args is as for [Tool.Call]. Any error is an [*Error].
+func (t *Tool) Prepare(ctx context.Context, args any) (*Call, error) {
+	return t.prepare(ctx, args, choices{})
+}
+
+func (t *Tool) prepare(ctx context.Context, args any, chosen choices) (*Call, error) {
+	c, err := t.compile()
+	if err != nil {
+		return nil, t.notSent(err)
+	}
+	given, err := t.parseArguments(args)
+	if err != nil {
+		return nil, t.notSent(err)
+	}
+	if d, ok := t.action.(*dispatcher); ok {
+		return d.prepare(ctx, t, c, given)
+	}
+	call, err := t.assemble(ctx, c, given, chosen)
+	if err != nil {
+		return nil, t.notSent(err)
+	}
+	return call, nil
+}
+
+func (t *Tool) assemble(ctx context.Context, c *checker, given rawjson.Value, chosen choices) (*Call, error) {
+	own, err := t.takeChoices(c.layout, given, &chosen)
+	if err != nil {
+		return nil, err
+	}
+	account, err := t.chooseAccount(ctx, chosen.account)
+	if err != nil {
+		return nil, err
+	}
+	call := &Call{
+		Version: callVersion, Tool: t.name, Effect: t.effect, Account: account.ID, BaseURL: account.BaseURL,
+		Args: own, OriginalArgs: given.Append(nil), Select: chosen.filter, SelectArgument: chosen.selectArgument,
+	}
+	if err := c.checkShown.check(rawjson.Trusted(own)); err != nil {
+		return nil, err
+	}
+	if len(c.transformers) > 0 {
+		ctx, cancel := t.withTimeout(context.WithValue(ctx, accountKey{}, account.ID))
+		defer cancel()
+		if call.Args, err = c.transform(ctx, rawjson.Trusted(own)); err != nil {
+			return nil, err
+		}
+		if err := t.checkMapped(c, call.Args); err != nil {
+			return nil, fmt.Errorf("after transforming: %w", err)
+		}
+	}
+	if t.effect != Read {
+		call.IdempotencyKey = uuid.NewString()
+	}
+	request, err := t.build(c.layout, call, account, placeholders)
+	if err != nil {
+		return nil, err
+	}
+	if call.Preview = previewOf(request); !request.Idempotent {
+		call.IdempotencyKey = ""
+	}
+	return call, nil
+}
+
+// takeChoices moves the account and the filter from given to chosen, and returns the rest.
+func (t *Tool) takeChoices(l *layout, given rawjson.Value, chosen *choices) (json.RawMessage, error) {
+	accountArgument, selectArgument := l.accountArgument(), l.selectArgument()
+	own := append(make([]byte, 0, len(given.Raw())), '{')
+	for name, value := range given.Members() {
+		var choice *string
+		switch {
+		case name == accountArgument && len(t.source.accounts) > 0:
+			choice = &chosen.account
+		case name == selectArgument:
+			choice = &chosen.filter
+		default:
+			own = rawjson.AppendMember(own, name, value)
+			continue
+		}
+		if *choice = value.Text(); value.Kind() != rawjson.String || *choice == "" {
+			return nil, invalid("%s: expected a string that is not empty", name)
+		}
+	}
+	chosen.selectArgument = cmp.Or(chosen.selectArgument, selectArgument)
+	if chosen.filter != "" {
+		if _, err := shape.NewSelector(chosen.filter); err != nil {
+			return nil, invalid("%s: not a valid jq filter: %w", chosen.selectArgument, err)
+		}
+	}
+	return append(own, '}'), nil
+}
+
+func (t *Tool) checkMapped(c *checker, args json.RawMessage) error {
+	parsed, err := t.parseArguments(args)
+	if err != nil {
+		return err
+	}
+	return c.checkMapped.check(parsed)
+}
+
+func (t *Tool) parseArguments(args any) (parsed rawjson.Value, err error) {
+	var data []byte
+	switch args := args.(type) {
+	case json.RawMessage:
+		data = args
+	case []byte:
+		data = args
+	case string:
+		data = []byte(args)
+	default:
+		if data, err = marshal(args); err != nil {
+			return parsed, invalid("%w", err)
+		}
+	}
+	if limit := t.source.Limits.Arguments; len(data) > limit {
+		return parsed, invalid("they are larger than the limit of %s", humanize.IBytes(uint64(limit)))
+	}
+	if data = bytes.TrimSpace(data); len(data) == 0 || string(data) == "null" {
+		data = []byte("{}")
+	}
+	if parsed, err = rawjson.Parse(data); err != nil {
+		return parsed, invalid("%w", err)
+	}
+	if parsed.Kind() != rawjson.Object {
+		return parsed, invalid("expected a JSON object, got %v", parsed.Kind())
+	}
+	return parsed, nil
+}

@@ -1,0 +1,97 @@
+package toolgate
+
+import (
+	"bytes"
+	"context"
+	"encoding/base64"
+	"encoding/json"
+	"fmt"
+	"net/http"
+	"strconv"
+	"unicode/utf8"
+
+	"github.com/toolgate/toolgate/internal/rawjson"
+	"github.com/toolgate/toolgate/internal/shape"
+)
+
+// Result is a reply, whole and with its secrets. Use [Result.Masked] for a log or
+// a person, and [Present] for a model.
+type Result struct {
+	Status      int // the HTTP status, or 0 for a tool that is no HTTP operation
+	ContentType string
+	Header      http.Header
+
+	// Body is valid JSON: the reply itself, a string for text, or null if the reply
+	// is empty. It is nil when the reply is in Bytes.
+	Body json.RawMessage
+
+	// Bytes is a reply that is neither JSON nor text.
+	Bytes []byte
+
+	// IsError marks a reply that calls itself a failure, as an MCP tool's can.
+	IsError bool
+
+	view view
+}
+
+// view is how the call's source and caller want the reply shown.
+type view struct {
+	masker         shape.Masker
+	budget         int
+	effect         Effect
+	filter         string
+	selectArgument string
+}
+
+// Decode stores the body in the value that target points to.
+func (r *Result) Decode(target any) error {
+	if r.Body == nil {
+		return fmt.Errorf("the reply is %s, not JSON; read Bytes", r.ContentType)
+	}
+	return decodeExactly(r.Body, target)
+}
+
+// Masked returns the result with "[redacted]" for the value of each secret field
+// (see Settings.Redact) and for the call's own credentials, and without headers.
+func (r *Result) Masked() *Result {
+	masked := *r
+	masked.Header = nil
+	if r.Body != nil {
+		masked.Body = r.view.masker.Mask(rawjson.Trusted(r.Body))
+	} else if r.bytesAreText() {
+		masked.Bytes = []byte(r.view.masker.MaskText(string(r.Bytes)))
+	}
+	return &masked
+}
+
+func (r *Result) bytesAreText() bool {
+	return utf8.Valid(r.Bytes) && !bytes.Contains(r.Bytes, []byte{0})
+}
+
+// Select returns the result with its body put through a jq filter. Several
+// outputs, or none, become an array.
+func (r *Result) Select(ctx context.Context, filter string) (*Result, error) {
+	if r.Body == nil {
+		return nil, fmt.Errorf("the reply is %s, which a jq filter cannot read", r.ContentType)
+	}
+	selector, err := shape.NewSelector(filter)
+	if err != nil {
+		return nil, fmt.Errorf("not a valid jq filter: %w", err)
+	}
+	selected := *r
+	if selected.Body, err = selector.Select(ctx, r.Body); err != nil {
+		return nil, fmt.Errorf("the jq filter failed: %w", err)
+	}
+	return &selected, nil
+}
+
+// MarshalJSON gives {status, content_type, body}, with base64 in place of body
+// for a reply in Bytes.
+func (r *Result) MarshalJSON() ([]byte, error) {
+	out := strconv.AppendInt([]byte(`{"status":`), int64(r.Status), 10)
+	out = rawjson.AppendString(rawjson.AppendName(out, "content_type"), r.ContentType)
+	if r.Body == nil {
+		return append(base64.StdEncoding.AppendEncode(append(out, `,"base64":"`...), r.Bytes), `"}`...), nil
+	}
+	return append(rawjson.AppendMember(out, "body", rawjson.Trusted(r.Body)), '}'), nil
+}

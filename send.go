@@ -1,0 +1,127 @@
+package toolgate
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync/atomic"
+)
+
+// Handler sends a prepared call.
+type Handler func(ctx context.Context, call *Call) (*Result, error)
+
+// Middleware stands between preparing a call and sending it. It can refuse the
+// call by returning an error without calling next. It must not change the call:
+// one that no longer matches its own Preview is not sent.
+type Middleware func(next Handler) Handler
+
+// Send sends a prepared call through the tool's middleware. No transformer runs
+// again. If the request that it now builds is not the one in the call's Preview,
+// because the call, the document or the settings have changed, nothing is sent.
+// Any error is an [*Error].
+func (t *Tool) Send(ctx context.Context, call *Call) (*Result, error) {
+	if d, ok := t.action.(*dispatcher); ok {
+		tool, err := d.target(t, call.Tool)
+		if err != nil {
+			return nil, err
+		}
+		return tool.Send(ctx, call)
+	}
+	if len(t.middleware) == 0 {
+		return t.transmit(ctx, call)
+	}
+	// Middleware must not be asked about a call that lies about what it is.
+	if _, _, err := t.verify(ctx, call); err != nil {
+		return nil, t.notSent(err)
+	}
+	var sent atomic.Bool
+	handler := func(ctx context.Context, call *Call) (*Result, error) {
+		sent.Store(true)
+		return t.transmit(ctx, call)
+	}
+	for _, middleware := range slices.Backward(t.middleware) {
+		handler = middleware(handler)
+	}
+	result, err := handler(ctx, call)
+	if _, stated := errors.AsType[*Error](err); err == nil || stated {
+		return result, err
+	}
+	if !sent.Load() {
+		return nil, t.notSent(err)
+	}
+	return nil, t.failure(Unknown, nil, err)
+}
+
+// verify checks that call is one that Prepare could have returned just now.
+func (t *Tool) verify(ctx context.Context, call *Call) (*checker, *Account, error) {
+	switch {
+	case call.Version != callVersion:
+		return nil, nil, fmt.Errorf("the prepared call has format version %d, and this toolgate reads version %d", call.Version, callVersion)
+	case call.Tool != t.name:
+		return nil, nil, fmt.Errorf("the call was prepared for %s", call.Tool)
+	case t.bound && call.Account != t.account, call.Account == "" && t.source.hasAccounts():
+		return nil, nil, t.noSuchAccount(call.Account)
+	}
+	c, err := t.compile()
+	if err != nil {
+		return nil, nil, err
+	}
+	account, err := t.findAccount(ctx, call.Account)
+	if err != nil {
+		return nil, nil, err
+	}
+	if err := t.checkMapped(c, call.Args); err != nil {
+		return nil, nil, err
+	}
+	request, err := t.build(c.layout, call, account, placeholders)
+	if err != nil {
+		return nil, nil, err
+	}
+	if call.Effect != t.effect || call.BaseURL != account.BaseURL || !call.Preview.equal(previewOf(request)) {
+		return nil, nil, errors.New("its request is no longer the one that was prepared; prepare it again")
+	}
+	return c, account, nil
+}
+
+func (t *Tool) transmit(ctx context.Context, call *Call) (*Result, error) {
+	ctx, cancel := t.withTimeout(ctx)
+	defer cancel()
+	c, account, err := t.verify(ctx, call)
+	if err != nil {
+		return nil, t.notSent(err)
+	}
+	credentials := &secrets{real: true}
+	if credentials.bearer, err = account.Auth.bearer(ctx); err != nil {
+		return nil, t.notSent(fmt.Errorf("%w: %w", ErrUnreachable, err))
+	}
+	request, err := t.build(c.layout, call, account, credentials)
+	view := view{
+		masker: t.source.masker.Knowing(credentials.used), budget: t.source.Limits.ModelResult,
+		effect: t.effect, filter: call.Select, selectArgument: call.SelectArgument,
+	}
+	if err != nil {
+		return nil, t.notSent(scrubbed{view.masker.Scrub(err.Error()), err})
+	}
+	return t.deliver(ctx, request, view)
+}
+
+func (t *Tool) withTimeout(ctx context.Context) (context.Context, context.CancelFunc) {
+	return context.WithTimeoutCause(ctx, t.source.Timeout, timedOut{t.source})
+}
+
+type timedOut struct{ source *source }
+
+func (t timedOut) Error() string {
+	return fmt.Sprintf("no answer came within the timeout of %v", t.source.Timeout)
+}
+
+func (timedOut) Unwrap() error { return context.DeadlineExceeded }
+
+// failure makes the error of a call that was sent. A read that is in doubt has simply failed.
+func (t *Tool) failure(outcome Outcome, reply *Result, cause error) *Error {
+	if outcome == Unknown && t.effect == Read {
+		outcome = Failed
+	}
+	return &Error{Tool: t.name, Outcome: outcome, Reply: reply, Err: cause}
+}

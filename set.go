@@ -1,0 +1,168 @@
+package toolgate
+
+import (
+	"context"
+	"fmt"
+	"iter"
+	"slices"
+
+	"github.com/toolgate/toolgate/internal/words"
+)
+
+// Set is an ordered collection of tools with distinct names. It is immutable:
+// methods that change something return a new Set. The zero Set is empty.
+type Set struct {
+	tools  []*Tool
+	byName map[string]int
+}
+
+// NewSet collects tools. It fails if two have one name.
+func NewSet(tools ...*Tool) (*Set, error) {
+	s := &Set{tools: slices.Clone(tools), byName: make(map[string]int, len(tools))}
+	for i, tool := range tools {
+		if _, taken := s.byName[tool.name]; taken {
+			return nil, fmt.Errorf("two tools are named %s; give their sources different provider names", tool.name)
+		}
+		s.byName[tool.name] = i
+	}
+	return s, nil
+}
+
+// Join returns the tools of all the sets as one.
+func Join(sets ...*Set) (*Set, error) {
+	if len(sets) == 1 {
+		return sets[0], nil
+	}
+	var tools []*Tool
+	for _, set := range sets {
+		tools = append(tools, set.tools...)
+	}
+	return NewSet(tools...)
+}
+
+// Add returns the set with more tools.
+func (s *Set) Add(tools ...*Tool) (*Set, error) { return NewSet(slices.Concat(s.tools, tools)...) }
+
+// Len returns the number of tools.
+func (s *Set) Len() int { return len(s.tools) }
+
+// All yields the tools in order.
+func (s *Set) All() iter.Seq[*Tool] { return slices.Values(s.tools) }
+
+// Lookup returns the tool of this name, or nil.
+func (s *Set) Lookup(name string) *Tool {
+	if i, ok := s.byName[name]; ok {
+		return s.tools[i]
+	}
+	return nil
+}
+
+// Tool returns the tool of this name, or an error that wraps ErrUnknownTool and
+// suggests the nearest name.
+func (s *Set) Tool(name string) (*Tool, error) {
+	if tool := s.Lookup(name); tool != nil {
+		return tool, nil
+	}
+	names := func(yield func(string) bool) { s.All()(func(t *Tool) bool { return yield(t.name) }) }
+	return nil, &Error{Outcome: NotSent, Err: fmt.Errorf("%w %q%s", ErrUnknownTool, words.Clip(name, 128), words.Suggest(name, names))}
+}
+
+// Filter returns the tools whose names the globs select; see [Globs].
+func (s *Set) Filter(globs ...string) (*Set, error) {
+	if err := Globs(globs).Check(); err != nil || len(globs) == 0 {
+		return s, err
+	}
+	return s.Where(func(t *Tool) bool { return Globs(globs).Match(t.name) }), nil
+}
+
+// Where returns the tools for which keep is true.
+func (s *Set) Where(keep func(*Tool) bool) *Set {
+	kept := &Set{byName: map[string]int{}}
+	for _, tool := range s.tools {
+		if keep(tool) {
+			kept.byName[tool.name], kept.tools = len(kept.tools), append(kept.tools, tool)
+		}
+	}
+	return kept
+}
+
+// With returns the set with middleware around every tool; see [Tool.With].
+func (s *Set) With(middleware ...Middleware) *Set {
+	return s.rebind(func(t *Tool) *Tool { return t.With(middleware...) })
+}
+
+// WithAccount binds the tools to one account; see [Tool.WithAccount]. Tools from
+// a source without accounts stay as they are, unless the set has no others.
+func (s *Set) WithAccount(id string) *Set {
+	some := slices.ContainsFunc(s.tools, (*Tool).usesAccounts)
+	return s.rebind(func(t *Tool) *Tool {
+		if some && !t.usesAccounts() {
+			return t
+		}
+		return t.WithAccount(id)
+	})
+}
+
+// OnlyAccounts confines the set to some accounts, for good: nothing done to the
+// result can reach another. Tools that only other accounts have are left out,
+// and those from a source without accounts stay.
+func (s *Set) OnlyAccounts(ids ...string) *Set {
+	allowed := make(map[string]bool, len(ids))
+	for _, id := range ids {
+		allowed[id] = true
+	}
+	usable := map[*source]bool{}
+	return s.Where(func(t *Tool) bool {
+		if _, known := usable[t.source]; !known {
+			listed := func(id string) bool { return t.source.accounts[id] != nil }
+			usable[t.source] = len(t.source.accounts) == 0 || t.source.ResolveAccount != nil || slices.ContainsFunc(ids, listed)
+		}
+		return usable[t.source]
+	}).rebind(func(t *Tool) *Tool {
+		confined := *t
+		confined.scopes = append(slices.Clip(t.scopes), allowed)
+		return &confined
+	})
+}
+
+func (s *Set) rebind(change func(*Tool) *Tool) *Set {
+	changed := &Set{tools: make([]*Tool, len(s.tools)), byName: s.byName}
+	for i, tool := range s.tools {
+		changed.tools[i] = change(tool)
+	}
+	return changed
+}
+
+// Call calls the named tool; see [Tool.Call].
+func (s *Set) Call(ctx context.Context, name string, args any) (*Result, error) {
+	tool, err := s.Tool(name)
+	if err != nil {
+		return nil, err
+	}
+	return tool.Call(ctx, args)
+}
+
+// Prepare prepares a call to the named tool; see [Tool.Prepare].
+func (s *Set) Prepare(ctx context.Context, name string, args any) (*Call, error) {
+	tool, err := s.Tool(name)
+	if err != nil {
+		return nil, err
+	}
+	return tool.Prepare(ctx, args)
+}
+
+// Send sends a prepared call to its tool; see [Tool.Send].
+func (s *Set) Send(ctx context.Context, call *Call) (*Result, error) {
+	if s.Lookup(call.Tool) == nil {
+		for _, tool := range s.tools {
+			if d, ok := tool.action.(*dispatcher); ok && d.tools.Lookup(call.Tool) != nil {
+				return tool.Send(ctx, call)
+			}
+		}
+	}
+	tool, err := s.Tool(call.Tool)
+	if err != nil {
+		return nil, err
+	}
+	return tool.Send(ctx, call)
+}

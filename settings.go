@@ -1,0 +1,104 @@
+package toolgate
+
+import (
+	"cmp"
+	"context"
+	"log/slog"
+	"net/http"
+	"time"
+)
+
+// Settings say how the tools of one source are named and called. The zero value
+// works for an API that needs no credentials.
+type Settings struct {
+	// Provider names the source, and prefixes each tool's name as "Provider_"
+	// unless it already begins so.
+	Provider string
+
+	// BaseURL replaces the whole server URL of every operation.
+	BaseURL string
+
+	// Auth holds the credentials.
+	Auth Auth
+
+	// Headers go with every request. A header parameter of the same name is no
+	// longer an argument. Secret ones belong in Auth.Headers.
+	Headers map[string]string
+
+	// Pin fixes arguments, such as a tenant's id, and takes them out of every
+	// schema. A nil value leaves it to the account. Secret ones belong in Auth.Pin.
+	Pin map[string]any
+
+	// Accounts are the identities that calls can be made as.
+	Accounts []Account
+
+	// ResolveAccount supplies accounts that Accounts does not list. id is the one
+	// that the program bound with WithAccount, never a model's word; it is empty
+	// if none was bound, and the function may then read the customer from ctx.
+	// It runs concurrently, in both halves of each call.
+	ResolveAccount func(ctx context.Context, id string) (Account, error)
+
+	// TrustedOrigins are further origins, such as "https://files.stripe.com",
+	// that may be sent the credentials when an operation names its own server.
+	TrustedOrigins []string
+
+	// HTTPClient sends the requests. Its redirect policy and cookie jar are not
+	// used: a jar would share one account's cookies with another.
+	HTTPClient *http.Client
+
+	// Timeout bounds one call, retries included. The default is 180 seconds.
+	Timeout time.Duration
+
+	// Effects overrides the effect of tools, by name or glob. A name beats the
+	// globs, and among globs the most harmful effect wins.
+	Effects map[string]Effect
+
+	// ErrorWhen reports whether a 2xx reply is a failure. By default that is so of
+	// a write whose body has "ok" or "success" false. If it returns an error, a
+	// write's outcome is unknown.
+	ErrorWhen func(*Result) (bool, error)
+
+	// IdempotencyHeader names a header by which the API recognises a repeated
+	// write, for documents that do not declare it. With it, writes are retried.
+	IdempotencyHeader string
+
+	// Redact lists reply fields to mask, beside passwords, secrets, private keys,
+	// card codes and access tokens. Case and separators are ignored, a * at either
+	// end matches anything, and "!name" exempts a field.
+	Redact []string
+
+	// Transformers derive arguments from others.
+	Transformers []Transformer
+
+	// Limits bound sizes.
+	Limits Limits
+
+	// Logger receives notices, such as a flaw in a document. The default is
+	// slog.Default().
+	Logger *slog.Logger
+}
+
+// Limits are in bytes, but for Depth. Zero means the default.
+type Limits struct {
+	Document    int // a document with the files that it refers to: 256 MiB
+	Depth       int // a document's nesting: 1,000 levels
+	Arguments   int // one call's arguments: 64 MiB
+	Reply       int // one reply, uncompressed: 64 MiB
+	ModelSchema int // a schema shown to a model: 32 KiB, and at least 1 KiB
+	ModelResult int // a result shown to a model: 64 KiB, and at least 1 KiB
+}
+
+// WithDefaults returns s with its defaults filled in, for sources to read.
+func (s Settings) WithDefaults() Settings {
+	s.Timeout = cmp.Or(s.Timeout, 180*time.Second)
+	s.Logger = cmp.Or(s.Logger, slog.Default())
+	s.Limits = Limits{
+		Document:    cmp.Or(s.Limits.Document, 256<<20),
+		Depth:       cmp.Or(s.Limits.Depth, 1000),
+		Arguments:   cmp.Or(s.Limits.Arguments, 64<<20),
+		Reply:       cmp.Or(s.Limits.Reply, 64<<20),
+		ModelSchema: max(cmp.Or(s.Limits.ModelSchema, 32<<10), 1<<10),
+		ModelResult: max(cmp.Or(s.Limits.ModelResult, 64<<10), 1<<10),
+	}
+	return s
+}

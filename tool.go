@@ -1,0 +1,124 @@
+package toolgate
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"slices"
+	"strings"
+	"sync/atomic"
+
+	"github.com/toolgate/toolgate/internal/schema"
+)
+
+// Tool is one action that an agent can take. It is immutable: methods that
+// change something return a new Tool.
+type Tool struct {
+	*core
+	account    string
+	bound      bool
+	scopes     []map[string]bool // it may use only the accounts that are in all of these
+	middleware []Middleware
+}
+
+// core is what every binding of a tool shares.
+type core struct {
+	name, method, path string
+	effect             Effect
+	action             Action
+	source             *source
+	checker            atomic.Pointer[checker]
+}
+
+// Name is unique in the tool's set, and fits [a-zA-Z_][a-zA-Z0-9_-]{0,63}.
+func (t *Tool) Name() string { return t.name }
+
+// Provider is that of the source's Settings.
+func (t *Tool) Provider() string { return t.source.Provider }
+
+// Method is the HTTP method, or empty for a tool that is no HTTP operation.
+func (t *Tool) Method() string { return t.method }
+
+// Path is the operation's path as its document has it.
+func (t *Tool) Path() string { return t.path }
+
+// Effect says what a call does.
+func (t *Tool) Effect() Effect { return t.effect }
+
+// Doc returns the parts of the tool's text.
+func (t *Tool) Doc() Doc { return t.action.Doc() }
+
+// Description returns the tool's text as one piece.
+func (t *Tool) Description() string {
+	doc := t.Doc()
+	summary, text := strings.TrimSpace(doc.Summary), strings.TrimSpace(doc.Description)
+	switch {
+	case summary == "" && text == "":
+		text = strings.TrimSpace(t.method + " " + t.path)
+	case text == "":
+		text = summary
+	case !strings.HasPrefix(text, summary):
+		text = summary + "\n\n" + text
+	}
+	if doc.Deprecated {
+		return "Deprecated. " + text
+	}
+	return text
+}
+
+// InputSchema returns the whole JSON Schema of the tool's arguments. It fails
+// only if the source's description of this tool is flawed beyond use.
+func (t *Tool) InputSchema() (json.RawMessage, error) {
+	layout, input, err := t.layout()
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", t.name, err)
+	}
+	return layout.shownSchema(input.Schema, t.accountProperty(layout)...), nil
+}
+
+// ModelSchema returns InputSchema within Limits.ModelSchema: deeper parts fold
+// into described, open objects. Calls are still validated against all of it.
+func (t *Tool) ModelSchema() (json.RawMessage, error) {
+	whole, err := t.InputSchema()
+	return schema.Fold(whole, t.source.Limits.ModelSchema), err
+}
+
+// ReplySchema returns the JSON Schema of a successful reply's body, or nil if
+// none is documented. Replies are never checked against it.
+func (t *Tool) ReplySchema() json.RawMessage { return t.action.ReplySchema() }
+
+// Params says where in a request each argument goes.
+func (t *Tool) Params() ([]Param, error) {
+	layout, _, err := t.layout()
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", t.name, err)
+	}
+	return layout.shown, nil
+}
+
+// Check does now the work that a first call would, and reports a flaw that would
+// stop every call.
+func (t *Tool) Check() error {
+	if _, err := t.compile(); err != nil {
+		return fmt.Errorf("%s: %w", t.name, err)
+	}
+	return nil
+}
+
+// Call prepares and sends a call. args is a json.RawMessage, or any value that
+// encodes as a JSON object; nil means no arguments. Any error is an [*Error].
+func (t *Tool) Call(ctx context.Context, args any) (*Result, error) {
+	call, err := t.Prepare(ctx, args)
+	if err != nil {
+		return nil, err
+	}
+	return t.Send(ctx, call)
+}
+
+// With returns the tool with middleware around its sending, outside any that it
+// already has. The first given is the outermost.
+func (t *Tool) With(middleware ...Middleware) *Tool {
+	wrapped := *t
+	wrapped.middleware = slices.Concat(middleware, t.middleware)
+	return &wrapped
+}
