@@ -11,6 +11,8 @@ import (
 	"strings"
 	"unicode/utf8"
 
+	"github.com/go-json-experiment/json/jsontext"
+
 	"github.com/toolgate/toolgate/internal/rawjson"
 	"github.com/toolgate/toolgate/internal/shape"
 )
@@ -74,14 +76,17 @@ func looksSecret(name string) bool {
 func (t *Tool) build(l *layout, call *Call, account *Account, s *secrets) (*Request, error) {
 	target := account.target(s)
 	target.IdempotencyKey = call.IdempotencyKey
-	args := call.Args
+	// Storing a call as JSON may respace it or escape its strings differently.
+	args, err := jsontext.AppendFormat(nil, []byte(call.Args))
+	if err != nil {
+		return nil, err
+	}
 	if t.source.ResolveAccount != nil {
 		if err := l.checkDeclared(account); err != nil {
 			return nil, err
 		}
 	}
 	if len(l.fixed) > 0 {
-		var err error
 		if args, err = account.appendPins(args, l.fixed, s); err != nil {
 			return nil, err
 		}

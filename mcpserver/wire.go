@@ -23,34 +23,13 @@ func decodeLine(line string) (messages []jsonrpc.Message, batched bool, err erro
 		items = slices.Collect(value.Items())
 	}
 	for _, item := range items {
-		message, err := decodeMessage(item)
+		message, err := jsonrpc.DecodeMessage([]byte(item.Raw()))
 		if err != nil {
 			return nil, false, err
 		}
 		messages = append(messages, message)
 	}
 	return messages, batched, nil
-}
-
-// decodeMessage reads the envelope of an ordinary request itself, since the SDK
-// allocates 64 KiB to do so. It leaves the rest to the SDK.
-func decodeMessage(value rawjson.Value) (jsonrpc.Message, error) {
-	var id any
-	switch given := value.Get("id"); given.Kind() {
-	case rawjson.String:
-		id = given.Text()
-	case rawjson.Number:
-		id, _ = strconv.ParseFloat(given.Raw(), 64) // as the SDK does
-	default:
-	}
-	method := value.Get("method")
-	if id == nil || method.Kind() != rawjson.String || value.Get("jsonrpc").Raw() != `"2.0"` {
-		return jsonrpc.DecodeMessage([]byte(value.Raw()))
-	}
-	request := &jsonrpc.Request{Method: method.Text(), Params: value.Get("params").Append(nil)}
-	var err error
-	request.ID, err = jsonrpc.MakeID(id)
-	return request, err
 }
 
 // encodeMessage copies a result as it is, where the SDK would scan it once more.

@@ -17,7 +17,7 @@ func effectOf(method, path, id string) toolgate.Effect {
 		switch ownVerb(path, id) {
 		case words.Destroys:
 			return toolgate.Destructive
-		case words.Changes, words.MayChange:
+		case words.Changes, words.LikelyChanges, words.MayChange:
 			return toolgate.Write
 		default:
 			return toolgate.Read
@@ -28,14 +28,22 @@ func effectOf(method, path, id string) toolgate.Effect {
 	return toolgate.Write
 }
 
+// ownVerb weighs the operation's id against the end of its path.
 func ownVerb(path, id string) words.Verb {
-	named := words.OwnVerb(strings.TrimPrefix(id, "GET_")) // AWS lists each action under GET and POST
-	// An id that merely repeats the method and path says nothing of its own, so the
-	// path can overrule it, but only with a word that is never a noun.
 	last := strings.TrimRight(path, "/")
 	last = last[strings.LastIndexAny(last, "/=}")+1:]
-	if routed := words.OwnVerb(last); routed >= words.Changes && (named != words.Reads || endsIn(id, last)) {
+	routed := words.OwnVerb(last)
+	if strings.Contains(path, "Action=") && routed != words.Reads {
+		return max(routed, words.Changes) // the method says nothing where one endpoint takes every action
+	}
+	named := words.OwnVerb(strings.TrimPrefix(id, "GET_")) // AWS lists each action under GET and POST
+	switch {
+	case routed >= words.Changes && (named != words.Reads || endsIn(id, last)):
 		return max(routed, named)
+	case id == "" && strings.Contains(last, ".") && routed != words.NotVerb:
+		return routed
+	case named == words.MayChange && routed != words.MayChange: // purchaseOrdersOne at /purchase-orders/{id}
+		return words.NotVerb
 	}
 	return named
 }

@@ -62,7 +62,8 @@ func (f *folder) fold(schema rawjson.Value, budget int) []byte {
 		var definition *part
 		name, _ := definitionName(p.schema.Get("$ref").Text())
 		if f.definitions[name].Exists() && f.shown[name] == nil {
-			definition = &part{schema: f.definitions[name], open: true}
+			// One that is itself a reference waits its turn, like any other part.
+			definition = &part{schema: f.definitions[name], open: !f.definitions[name].Get("$ref").Exists()}
 			scratch = f.write(rawjson.AppendName(append(scratch[:0], '{'), name), definition)
 			growth += len(scratch)
 		}
@@ -74,7 +75,9 @@ func (f *folder) fold(schema rawjson.Value, budget int) []byte {
 		queue = append(queue, p.inner...)
 		if definition != nil {
 			f.shown[name], f.order = definition, append(f.order, name)
-			queue = append(queue, definition.inner...)
+			if queue = append(queue, definition.inner...); !definition.open {
+				queue = append(queue, definition)
+			}
 		}
 	}
 	out := f.write(make([]byte, 0, size), root)

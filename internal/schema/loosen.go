@@ -52,7 +52,8 @@ type loosener struct {
 func loosen(root any, patterns patternCache) []string {
 	l := loosener{root: root, patterns: patterns, entered: map[uintptr]bool{}}
 	walk(root, l.dropPatterns)
-	walk(root, l.cutCycles)
+	// Starting where a value does, a loop is cut at the reference that closes it.
+	l.follow(root, map[uintptr]bool{})
 	if len(l.reasons) > 0 {
 		walk(root, dropNegations)
 	}
@@ -108,6 +109,27 @@ func (l *loosener) refused(pattern string) bool {
 		l.reasons = append(l.reasons, "a pattern that Go cannot match: "+words.Clip(pattern, 80))
 	}
 	return err != nil
+}
+
+// follow cuts the cycles of each schema that a value can meet, nearest first.
+func (l *loosener) follow(value any, seen map[uintptr]bool) {
+	schema, ok := value.(map[string]any)
+	identity := reflect.ValueOf(schema).Pointer()
+	if !ok || seen[identity] {
+		return
+	}
+	seen[identity] = true
+	l.cutCycles(schema)
+	if ref, ok := schema["$ref"].(string); ok {
+		l.follow(lookup(l.root, ref), seen)
+	}
+	for _, keyword := range slices.Sorted(maps.Keys(schema)) {
+		if keyword != "$defs" && keyword != "definitions" {
+			for _, inner := range decodedHeld(keyword, schema[keyword]) {
+				l.follow(inner, seen)
+			}
+		}
+	}
 }
 
 // cutCycles breaks loops that reach a schema again without entering the value,

@@ -136,28 +136,36 @@ func (m Masker) appendMasked(dst []byte, value rawjson.Value) []byte {
 	}
 }
 
-// textFields matches a name and its value in XML, in JSON sent as text, and in a form.
-var textFields = sync.OnceValue(func() *regexp.Regexp {
-	return regexp.MustCompile(`<(?:[\w.-]+:)?([\w.-]+)(?:\s[^<>]*)?>([^<]+)</` +
-		`|"([\w.-]+)"\s*:\s*(?:"((?:[^"\\]|\\.)+)|(\d+))` +
-		`|([\w.-]+)=["']?([^&\s"'<>?]+)`)
+// textFields match a name and then its value: in an XML element, in JSON sent as
+// text, and in a form or an attribute.
+var textFields = sync.OnceValue(func() []*regexp.Regexp {
+	return []*regexp.Regexp{
+		regexp.MustCompile(`<(?:[\w.-]+:)?([\w.-]+)(?:\s[^<>]*)?>((?s:<!\[CDATA\[.*?\]\]>)|[^<]+)</`),
+		regexp.MustCompile(`"([\w.-]+)"\s*:\s*(?:"((?:[^"\\]|\\.)+)|(\d+))`),
+		regexp.MustCompile(`([\w.-]+)=(?:"([^"]+)|'([^']+)|([^&\s"'<>?]+))`),
+	}
 })
 
 // MaskText masks a reply that is not JSON.
 func (m Masker) MaskText(text string) string {
 	text = m.Scrub(text)
-	if !strings.ContainsAny(text, `<"=`) {
+	// Searching is slow, and most replies have no secret's name anywhere.
+	squashed := string(words.AppendSquashed(make([]byte, 0, len(text)), text))
+	if !slices.ContainsFunc(m.secret, func(p namePattern) bool { return strings.Contains(squashed, p.text) }) {
 		return text
 	}
-	var out strings.Builder
-	copied := 0
-	for _, match := range textFields().FindAllStringSubmatchIndex(text, -1) {
-		field := slices.DeleteFunc(match[2:], func(offset int) bool { return offset < 0 })
-		if m.Secret(text[field[0]:field[1]]) {
-			out.WriteString(text[copied:field[2]])
-			out.WriteString(Redacted)
-			copied = field[3]
+	for _, fields := range textFields() {
+		var out strings.Builder
+		copied := 0
+		for _, match := range fields.FindAllStringSubmatchIndex(text, -1) {
+			field := slices.DeleteFunc(match[2:], func(offset int) bool { return offset < 0 })
+			if m.Secret(text[field[0]:field[1]]) {
+				out.WriteString(text[copied:field[2]])
+				out.WriteString(Redacted)
+				copied = field[3]
+			}
 		}
+		text = out.String() + text[copied:]
 	}
-	return out.String() + text[copied:]
+	return text
 }

@@ -12,8 +12,9 @@ type Verb uint8
 const (
 	NotVerb Verb = iota
 	Reads
-	MayChange // changes state as a verb, but is as often a noun: "import", "run"
-	Changes
+	MayChange     // as often a noun: "import", "run"
+	LikelyChanges // a verb where a name begins with it, though a path's "/stop" may be a bus's
+	Changes       // never a noun
 	Destroys
 )
 
@@ -22,13 +23,14 @@ var verbs = sync.OnceValue(func() map[string]Verb {
 	for verb, list := range map[Verb]string{
 		Reads: `get list search find fetch read retrieve describe show query lookup view count check download
 			browse index head info status details history exists`,
-		MayChange: `abort accept acknowledge add allocate apply archive assign attach authorize bind block book build
-			buy capture change charge claim clear clone close commit complete confirm connect copy decline deploy
-			dispatch edit end execute fail finish flush follow grant import increment install invite issue join kick
-			launch leave link lock login mark merge move mute open patch pause pay pin post publish purchase put reboot
-			refresh refund register release reload renew replace reply request reset resize restart restore resume
-			retry revert rollback rotate run save schedule set sign start stop submit subscribe suspend swap switch
-			sync toggle transfer trigger update upgrade upload verify void vote withdraw write`,
+		MayChange: `archive block book build buy capture change charge claim commit complete connect copy dispatch end
+			exchange export fail follow grant import install invite issue launch leave link lock merge open pay pin post
+			purchase push refund register release reply request retry run schedule share sign swap switch sync tag
+			transfer trigger upgrade upload verify void vote`,
+		LikelyChanges: `abort accept acknowledge add allocate apply assign attach authorize bind clear clone close confirm
+			decline deploy edit execute finish flush increment join kick login mark move mute patch pause publish put
+			reboot refresh reload renew replace reset resize restart restore resume revert rollback rotate save set start
+			stop submit subscribe suspend toggle update withdraw write`,
 		Changes: `activate approve associate cancel create deactivate deauthorize deregister detach disable
 			disassociate disconnect dismiss enable insert invalidate invoke logoff logout modify promote regenerate
 			reject rename resend send signout unarchive unassign unblock unfollow uninstall unlink unlock unpublish
@@ -46,13 +48,13 @@ var verbs = sync.OnceValue(func() map[string]Verb {
 func VerbOf(word string) Verb { return verbs()[strings.ToLower(word)] }
 
 // OwnVerb finds the verb of an identifier, which may lead it (DeleteList) or a
-// later part of it (auth.revoke, Import_GetStatus). Where they disagree, a verb
-// that is never a noun outweighs one that reads, and that one outweighs a noun.
+// later part of it (auth.revoke, Import_GetStatus). A leading verb decides unless
+// it may be a noun; after that, a verb that reads outweighs the others.
 func OwnVerb(identifier string) Verb {
 	own, first := NotVerb, true
 	for part := range strings.FieldsFuncSeq(identifier, func(r rune) bool { return strings.ContainsRune("._/: ", r) }) {
 		verb := leadingVerb(part)
-		if first && (verb == Reads || verb >= Changes) {
+		if first && (verb == Reads || verb >= LikelyChanges) {
 			return verb
 		}
 		if verb == Reads || verb != NotVerb && own != Reads {

@@ -1,0 +1,97 @@
+package toolgate_test
+
+import (
+	"encoding/json"
+	"net/http"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/toolgate/toolgate"
+	"github.com/toolgate/toolgate/internal/apitest"
+)
+
+func present(t *testing.T, reply http.HandlerFunc, tool, args string) (toolgate.Answer, *toolgate.Result, error) {
+	t.Helper()
+	settings := toolgate.Settings{BaseURL: apitest.New(t, reply).URL, Auth: toolgate.Auth{Bearer: "our/own+key"}, Redact: []string{"iban", "!webhook_secret"}}
+	result, err := load(t, settings).Call(t.Context(), tool, args)
+	return toolgate.Present(t.Context(), result, err), result, err
+}
+
+func TestSecretsAreMaskedForAModelButNotForTheProgram(t *testing.T) {
+	const body = `{"card":{"CVC":123,"cvc_check":"pass"},"clientSecret":"s","has_password":true,"IBAN":"x","next_page_token":"p",` +
+		`"webhook_secret":"w","seen":"Bearer our\/own+key"}`
+	answer, result, err := present(t, apitest.JSON(200, body), "list", ``)
+	require.NoError(t, err)
+	assert.Equal(t, body, string(result.Body))
+	assert.JSONEq(t, `{"card":{"CVC":"[redacted]","cvc_check":"pass"},"clientSecret":"[redacted]","has_password":true,"IBAN":"[redacted]",
+		"next_page_token":"p","webhook_secret":"w","seen":"Bearer [redacted]"}`, answer.Text)
+
+	answer, _, _ = present(t, apitest.JSON(200, body), "list", `{"_select":"{a: .clientSecret}"}`)
+	assert.JSONEq(t, `{"a":"[redacted]"}`, answer.Text, "masking comes before selecting")
+}
+
+func TestSecretsAreMaskedInOtherFormats(t *testing.T) {
+	for contentType, body := range map[string]string{
+		"text/xml":                          `<r><a:SecretAccessKey>HIDDEN</a:SecretAccessKey><user password="HIDDEN">shown</user></r>`,
+		"text/plain":                        `{"access_token": "HIDDEN", "name": "shown"}`,
+		"application/x-www-form-urlencoded": `access_token=HIDDEN&scope=shown`,
+		"application/x-ndjson":              "{\"cvc\":\"HIDDEN\"}\n{\"a\":\"shown\"}",
+	} {
+		answer, _, _ := present(t, apitest.Reply(200, body, "Content-Type", contentType), "list", ``)
+		assert.NotContains(t, answer.Text, "HIDDEN")
+		assert.Contains(t, answer.Text, "shown")
+	}
+}
+
+func TestAFailureIsToldInWords(t *testing.T) {
+	answer, _, err := present(t, apitest.JSON(401, `{"error":"bad key our/own+key","password":"HIDDEN"}`), "create", ``)
+	assert.Equal(t, toolgate.Answer{IsError: true, Text: "Error: create failed: HTTP 401 Unauthorized\n" + `{"error":"bad key [redacted]","password":"[redacted]"}`}, answer)
+	assert.NotRegexp(t, "HIDDEN|own", err.Error())
+
+	answer, _, _ = present(t, apitest.JSON(500, ``), "create", ``)
+	assert.Contains(t, answer.Text, "may have taken effect, so check before repeating it")
+}
+
+func TestALargeReplyIsTrimmed(t *testing.T) {
+	body := `{"data":[` + strings.Repeat(`{"id":12345678901234567890,"text":"some words"},`, 5000) + `{"id":1}],"next":"cursor"}`
+	for tool, advice := range map[string]string{"list": `"_select"`, "create": "do not repeat it"} {
+		answer, result, _ := present(t, apitest.JSON(200, body), tool, ``)
+		assert.Len(t, result.Body, len(body))
+		assert.LessOrEqual(t, len(answer.Text), 64<<10)
+		var shown struct {
+			Truncated string
+			LeftOut   []string `json:"left_out"`
+			Body      struct {
+				Data []json.RawMessage
+				Next string
+			}
+		}
+		require.NoError(t, json.Unmarshal([]byte(answer.Text), &shown))
+		assert.Contains(t, shown.Truncated, advice)
+		assert.Equal(t, "cursor", shown.Body.Next)
+		assert.Greater(t, len(shown.Body.Data), 1000)
+		assert.Regexp(t, `^\.data\[\d+:\] \(\d+ of 5001 items\)$`, shown.LeftOut[0])
+	}
+	answer, _, _ := present(t, apitest.JSON(200, body), "list", `{"_select":"[.data[0,-1].id]"}`)
+	assert.Equal(t, `[12345678901234567890,1]`, answer.Text)
+}
+
+func TestAFilterThatFailsDoesNotFailTheCall(t *testing.T) {
+	answer, _, _ := present(t, apitest.JSON(200, `{"id":7}`), "create", `{"_select":".id.inner"}`)
+	assert.False(t, answer.IsError)
+	assert.Regexp(t, `^{"note":"The call succeeded, but .*","body":{"id":7}}$`, answer.Text)
+}
+
+func TestBinaryAndEmptyReplies(t *testing.T) {
+	answer, _, _ := present(t, apitest.Reply(200, "\x89PNG\x00", "Content-Type", "image/png"), "list", ``)
+	assert.Equal(t, []toolgate.Media{{Type: "image/png", Data: []byte("\x89PNG\x00")}}, answer.Media)
+
+	answer, _, _ = present(t, apitest.Reply(200, strings.Repeat("\xff", 1<<20), "Content-Type", "application/zip"), "list", ``)
+	assert.JSONEq(t, `{"content_type":"application/zip","bytes":1048576,"truncated":"The call succeeded, but its content is too large to show."}`, answer.Text)
+
+	answer, _, _ = present(t, apitest.Reply(204, ""), "create", ``)
+	assert.JSONEq(t, `{"status":204}`, answer.Text)
+}
