@@ -6,6 +6,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"maps"
 
 	"github.com/dustin/go-humanize"
 	"github.com/google/uuid"
@@ -38,6 +39,28 @@ type Call struct {
 
 	// SelectArgument is the argument by which the model can ask for one.
 	SelectArgument string `json:"select_argument,omitempty"`
+
+	seal *seal
+}
+
+// seal is a private copy of a call as Prepare returned it. While the two agree,
+// Send need not validate and preview it again.
+type seal struct {
+	core    *core
+	account *Account
+	call    Call
+}
+
+func (c *Call) sealFor(tool *core, account *Account) {
+	own := *c
+	own.Args, own.Headers = bytes.Clone(c.Args), maps.Clone(c.Headers)
+	c.seal = &seal{tool, account, own}
+}
+
+func (c *Call) sealedFor(tool *core, account *Account) bool {
+	s := c.seal
+	return s != nil && s.core == tool && s.account == account &&
+		bytes.Equal(c.Args, s.call.Args) && c.IdempotencyKey == s.call.IdempotencyKey && c.Preview.equal(s.call.Preview)
 }
 
 // choices are what a model says of a call beside the tool's own arguments.
@@ -108,6 +131,7 @@ func (t *Tool) assemble(ctx context.Context, c *checker, given rawjson.Value, ch
 	if call.Preview = previewOf(request); !request.Idempotent {
 		call.IdempotencyKey = ""
 	}
+	call.sealFor(t.core, account)
 	return call, nil
 }
 

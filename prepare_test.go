@@ -112,6 +112,7 @@ func TestAnAlteredCallIsNotSent(t *testing.T) {
 	})
 	for name, alter := range map[string]func(*toolgate.Call){
 		"arguments": func(c *toolgate.Call) { c.Args = []byte(`{"size":900}`) },
+		"in place":  func(c *toolgate.Call) { c.Args[len(c.Args)-2] = '9' },
 		"invalid":   func(c *toolgate.Call) { c.Args, c.Body = []byte(`{"size":0}`), `{"size":0}` },
 		"effect":    func(c *toolgate.Call) { c.Effect = toolgate.Read },
 		"base URL":  func(c *toolgate.Call) { c.BaseURL, c.URL = other.URL, other.URL+"/things" },

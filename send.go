@@ -71,18 +71,23 @@ func (t *Tool) verify(ctx context.Context, call *Call) (*checker, *Account, erro
 	if err != nil {
 		return nil, nil, err
 	}
+	if call.Effect != t.effect || call.BaseURL != account.BaseURL {
+		return nil, nil, errChanged
+	}
+	if call.sealedFor(t.core, account) {
+		return c, account, nil
+	}
 	if err := t.checkMapped(c, call.Args); err != nil {
 		return nil, nil, err
 	}
 	request, err := t.build(c.layout, call, account, placeholders)
-	if err != nil {
-		return nil, nil, err
+	if err == nil && !call.Preview.equal(previewOf(request)) {
+		err = errChanged
 	}
-	if call.Effect != t.effect || call.BaseURL != account.BaseURL || !call.Preview.equal(previewOf(request)) {
-		return nil, nil, errors.New("its request is no longer the one that was prepared; prepare it again")
-	}
-	return c, account, nil
+	return c, account, err
 }
+
+var errChanged = errors.New("its request is no longer the one that was prepared; prepare it again")
 
 func (t *Tool) transmit(ctx context.Context, call *Call) (*Result, error) {
 	ctx, cancel := t.withTimeout(ctx)

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"runtime"
 	"strconv"
 	"sync"
 
@@ -47,6 +48,8 @@ type lineConn struct {
 	mu      sync.Mutex
 	out     io.Writer
 	pending map[jsonrpc.ID]*batch // requests to be answered; nil for one that came alone
+	unsent  []byte
+	sending bool
 	idle    sync.Cond
 }
 
@@ -101,7 +104,7 @@ func (c *lineConn) readLines(in io.Reader, limit int) {
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	for len(c.pending) > 0 {
+	for len(c.pending) > 0 || c.sending {
 		c.idle.Wait()
 	}
 }
@@ -130,7 +133,7 @@ func (c *lineConn) accept(line string) []jsonrpc.Message {
 	if err != nil {
 		refusal := strconv.AppendInt([]byte(`{"jsonrpc":"2.0","id":null,"error":{"code":`), jsonrpc.CodeParseError, 10)
 		refusal = rawjson.AppendString(rawjson.AppendName(refusal, "message"), err.Error())
-		_, _ = c.out.Write(append(refusal, "}}\n"...)) // a broken pipe shows at the next answer
+		_ = c.send(append(refusal, "}}"...)) // a broken pipe shows again at the next answer
 	}
 	return messages
 }
@@ -145,7 +148,6 @@ func (c *lineConn) Write(_ context.Context, message jsonrpc.Message) error {
 	if response, ok := message.(*jsonrpc.Response); ok {
 		gathered := c.pending[response.ID]
 		delete(c.pending, response.ID)
-		c.idle.Broadcast()
 		if gathered != nil {
 			gathered.answers = append(rawjson.AppendComma(gathered.answers), line...)
 			if gathered.missing--; gathered.missing > 0 {
@@ -154,6 +156,33 @@ func (c *lineConn) Write(_ context.Context, message jsonrpc.Message) error {
 			line = append(gathered.answers, ']')
 		}
 	}
-	_, err = c.out.Write(append(line, '\n'))
+	return c.send(line)
+}
+
+// send writes a line, together with any that become ready meanwhile: under load,
+// a system call for each is much of the cost. The caller holds mu.
+func (c *lineConn) send(line []byte) (err error) {
+	const mostUnsent = 1 << 20
+	for c.sending && len(c.unsent) > mostUnsent { // the client is not reading
+		c.idle.Wait()
+	}
+	if c.unsent = append(append(c.unsent, line...), '\n'); c.sending {
+		return nil
+	}
+	c.sending = true
+	if len(c.pending) > 0 {
+		c.mu.Unlock()
+		runtime.Gosched()
+		c.mu.Lock()
+	}
+	for len(c.unsent) > 0 && err == nil {
+		lines := c.unsent
+		c.unsent = nil
+		c.mu.Unlock()
+		_, err = c.out.Write(lines)
+		c.mu.Lock()
+	}
+	c.sending = false
+	c.idle.Broadcast()
 	return err
 }
