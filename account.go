@@ -112,8 +112,8 @@ func (t *Tool) mayUse(id string) bool {
 }
 
 func (t *Tool) usesAccounts() bool {
-	if d, ok := t.action.(*dispatcher); ok {
-		return slices.ContainsFunc(d.tools.tools, (*Tool).usesAccounts)
+	if t.over != nil {
+		return t.over.contains((*Tool).usesAccounts)
 	}
 	return t.source.hasAccounts()
 }
@@ -129,6 +129,8 @@ func (t *Tool) accountIDs() (ids []string) {
 // the given one, or for none. It never guesses.
 func (t *Tool) chooseAccount(ctx context.Context, asked string) (*Account, error) {
 	switch {
+	case t.over != nil: // its binding is for the tools that it works on
+		return t.source.base, nil
 	case t.bound && (asked == "" || asked == t.account):
 		if t.account == "" {
 			return nil, errors.New("the tool is bound to an empty account id")

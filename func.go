@@ -12,6 +12,7 @@ import (
 	"github.com/google/jsonschema-go/jsonschema"
 
 	"github.com/toolgate/toolgate/internal/rawjson"
+	"github.com/toolgate/toolgate/internal/schema"
 )
 
 // Func makes a tool of a Go function. The schema comes from the struct In: a field
@@ -46,20 +47,19 @@ func standalone(d Definition) *Tool {
 
 // InputFromSchema describes an action that takes the properties of one JSON
 // object. It is for those who write a source.
-func InputFromSchema(schema json.RawMessage) (Input, error) {
-	root, err := rawjson.Parse(schema)
+func InputFromSchema(object json.RawMessage) (Input, error) {
+	root, err := rawjson.Parse(object)
 	if err != nil {
 		return Input{}, err
 	}
 	if root.Get("type").Text() != "object" {
 		return Input{}, errors.New("its arguments are not an object")
 	}
-	input, required := Input{Schema: root.Append(nil)}, root.Get("required").Texts()
+	input := Input{Schema: schema.DeclareAll(root)}
+	root = rawjson.Trusted(input.Schema)
+	required := root.Get("required").Texts()
 	for name := range root.Get("properties").Members() {
 		input.Params = append(input.Params, Param{Name: name, In: "body", Key: name, Required: slices.Contains(required, name)})
-	}
-	if !root.Get("properties").Exists() { // OpenAI refuses a schema without it
-		input.Schema = append(input.Schema[:len(input.Schema)-1], `,"properties":{}}`...)
 	}
 	return input, nil
 }
@@ -73,11 +73,11 @@ func schemaOf[T any]() (*jsonschema.Schema, error) {
 }
 
 func marshalSchema[T any]() (json.RawMessage, error) {
-	schema, err := schemaOf[T]()
+	inferred, err := schemaOf[T]()
 	if err != nil {
 		return nil, err
 	}
-	return json.Marshal(schema)
+	return json.Marshal(inferred)
 }
 
 var errUnfinished = errors.New("the function")

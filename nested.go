@@ -2,10 +2,12 @@ package toolgate
 
 import (
 	"encoding/json"
+	"fmt"
 	"slices"
 	"strings"
 
 	"github.com/toolgate/toolgate/internal/rawjson"
+	"github.com/toolgate/toolgate/internal/schema"
 	"github.com/toolgate/toolgate/internal/words"
 )
 
@@ -62,4 +64,75 @@ func misplaced(params, here []Param, in, key string) error {
 		keys = append(keys, p.Key)
 	}
 	return invalid("%s: %s", in, unknownArgument(key, keys))
+}
+
+// nest regroups an object that has a member for each argument. wrap writes one
+// location from the object of its members and its required keys.
+func nest(params []Param, flat rawjson.Value, wrap func(dst, members []byte, required []string) []byte) (nested []byte, required []string) {
+	values := map[string]rawjson.Value{}
+	for name, value := range flat.Members() {
+		values[name] = value
+	}
+	nested = []byte{'{'}
+	for _, in := range locations {
+		members, needed := []byte{'{'}, []string(nil)
+		for _, p := range params {
+			value := values[p.Name]
+			if p.In != in || !value.Exists() {
+				continue
+			}
+			if p.Required {
+				needed = append(needed, p.Key)
+			}
+			if p.Key == "" {
+				nested = rawjson.AppendMember(nested, in, value)
+			} else {
+				members = rawjson.AppendMember(members, p.Key, value)
+			}
+		}
+		if len(members) > 1 {
+			nested = wrap(rawjson.AppendName(nested, in), append(members, '}'), needed)
+		}
+		if len(needed) > 0 {
+			required = append(required, in)
+		}
+	}
+	return append(nested, '}'), required
+}
+
+// RequestSchema returns the schema of the nested request that [Tool.Flatten]
+// takes, folded to budget bytes or Limits.ModelSchema, whichever is less.
+func (t *Tool) RequestSchema(budget int) (json.RawMessage, error) {
+	const least = 256
+	l, input, err := t.layout()
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", t.name, err)
+	}
+	whole := l.shownSchema(input.Schema)
+	budget = min(budget, t.source.Limits.ModelSchema)
+	for room := budget; ; {
+		nested := nestSchema(l.shown, rawjson.Trusted(schema.Fold(whole, max(room, least))))
+		if len(nested) <= budget || room <= least {
+			return nested, nil
+		}
+		room -= len(nested) - budget + room/16
+	}
+}
+
+func nestSchema(params []Param, flat rawjson.Value) []byte {
+	object := func(dst, properties []byte, required []string) []byte {
+		if dst = append(append(dst, `{"type":"object","properties":`...), properties...); len(required) > 0 {
+			dst = rawjson.AppendStrings(rawjson.AppendName(dst, "required"), required)
+		}
+		return append(dst, '}')
+	}
+	properties, required := nest(params, flat.Get("properties"), object)
+	out := object(nil, properties, required)
+	out = out[:len(out)-1]
+	for _, keyword := range []string{"description", "$defs", "definitions"} {
+		if value := flat.Get(keyword); value.Exists() {
+			out = rawjson.AppendMember(out, keyword, value)
+		}
+	}
+	return append(out, '}')
 }

@@ -85,8 +85,8 @@ func (t *Tool) prepare(ctx context.Context, args any, chosen choices) (*Call, er
 	if err != nil {
 		return nil, t.notSent(err)
 	}
-	if d, ok := t.action.(*dispatcher); ok {
-		return d.prepare(ctx, t, c, given)
+	if t.route != nil {
+		return t.dispatch(ctx, c, given)
 	}
 	call, err := t.assemble(ctx, c, given, chosen)
 	if err != nil {

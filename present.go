@@ -15,22 +15,19 @@ import (
 
 // Answer is what a model is shown of a call.
 type Answer struct {
-	// Text is JSON if the call succeeded. Otherwise it says so in words, since
-	// some clients drop IsError.
+	// Text is the reply: JSON, or the text of a reply that is text. If the call did
+	// not succeed it says so in words, since some clients drop IsError.
 	Text    string
 	IsError bool
 
-	// Media are the images and sounds that go with Text.
-	Media []Media
+	// Structured marks Text as a JSON object that is also meant for programs.
+	Structured bool
+
+	// Attachments are the images, sounds and resources that go with Text.
+	Attachments []Attachment
 }
 
-// Media is content that a model perceives rather than reads.
-type Media struct {
-	Type string // such as "image/png"
-	Data []byte
-}
-
-// maxMedia is what the strictest model API takes for one image.
+// maxMedia is the most bytes of images and sounds that a model is given at once.
 const maxMedia = 3 << 20
 
 // Present turns the return values of a call into what a model should see: secrets
@@ -47,21 +44,57 @@ func Present(ctx context.Context, result *Result, err error) Answer {
 		}
 		shown.Body = rawjson.AppendString(nil, string(shown.Bytes))
 	}
-	if result.view.filter != "" {
-		selected, err := shown.Select(ctx, result.view.filter)
-		if err != nil {
-			// The call has been made, so this must not read as its failure.
-			out := rawjson.AppendString([]byte(`{"note":`), "The call succeeded, but "+words.Clip(err.Error(), 300))
-			out = append(out, `,"body":`...)
-			return Answer{Text: string(out) + string(shown.trimmed(budget-len(out)-1)) + "}"}
-		}
-		return Answer{Text: string(selected.trimmed(budget))}
+	attachments, used := fitAttachments(shown.Attachments, budget-min(len(shown.Body), budget/2))
+	text := shown.presentBody(ctx, budget-used)
+	if text == "null" && len(attachments) > 0 {
+		text = ""
 	}
-	if result.Status != 0 && string(shown.Body) == "null" {
-		return Answer{Text: fmt.Sprintf(`{"status":%d}`, result.Status)}
-	}
-	return Answer{Text: string(shown.trimmed(budget))}
+	return Answer{Text: text, Structured: result.Structured && strings.HasPrefix(text, "{"), Attachments: attachments}
 }
+
+func (r *Result) presentBody(ctx context.Context, budget int) string {
+	body := rawjson.Trusted(r.Body)
+	switch {
+	case r.view.filter != "":
+		selected, err := r.Select(ctx, r.view.filter)
+		if err == nil {
+			return string(selected.trimmed(budget))
+		}
+		// The call has been made, so this must not read as its failure.
+		out := rawjson.AppendString([]byte(`{"note":`), "The call succeeded, but "+words.Clip(err.Error(), budget/16))
+		out = append(out, `,"body":`...)
+		return string(out) + string(r.trimmed(budget-len(out)-1)) + "}"
+	case r.Status != 0 && body.Kind() == rawjson.Null:
+		return fmt.Sprintf(`{"status":%d}`, r.Status)
+	case len(r.Body) <= budget && body.Kind() == rawjson.String && strings.HasPrefix(r.ContentType, "text/") && body.Text() != "":
+		return body.Text()
+	}
+	return string(r.trimmed(budget))
+}
+
+// fitAttachments keeps those that fit, and says how many did not.
+func fitAttachments(all []Attachment, budget int) (kept []Attachment, used int) {
+	const noteRoom = 100
+	media := 0
+	for _, a := range all {
+		size := len(a.URI) + len(a.Name) + len(a.MediaType) + len(a.Text)
+		if a.Kind == Resource { // clients give a model these as base64
+			size += base64.StdEncoding.EncodedLen(len(a.Data))
+		}
+		if room := budget - noteRoom - used; size > room && len(a.Text) > size-room+noteRoom {
+			a.Text, size = words.Clip(a.Text, len(a.Text)-(size-room)-len(cutNote))+cutNote, room
+		}
+		if used+size <= budget-noteRoom && media+len(a.Data) <= maxMedia {
+			kept, used, media = append(kept, a), used+size, media+len(a.Data)
+		}
+	}
+	if missing := len(all) - len(kept); missing > 0 {
+		kept, used = append(kept, Attachment{Kind: Text, Text: fmt.Sprintf("%d more attachments were too large to show.", missing)}), used+noteRoom
+	}
+	return kept, used
+}
+
+const cutNote = " [the rest is too large to show]"
 
 func (r *Result) trimmed(budget int) []byte {
 	if len(r.Body) <= budget {
@@ -94,10 +127,11 @@ func presentFailure(err error) string {
 func presentBytes(result *Result, budget int) Answer {
 	mediaType, _, _ := strings.Cut(result.ContentType, ";")
 	out := fmt.Appendf(rawjson.AppendString([]byte(`{"content_type":`), words.Clip(mediaType, 200)), `,"bytes":%d`, len(result.Bytes))
-	perceivable := strings.HasPrefix(mediaType, "image/") || strings.HasPrefix(mediaType, "audio/")
+	family, _, _ := strings.Cut(mediaType, "/")
+	kind := AttachmentKind(family)
 	switch {
-	case perceivable && len(result.Bytes) <= maxMedia:
-		return Answer{Text: string(out) + "}", Media: []Media{{Type: mediaType, Data: result.Bytes}}}
+	case (kind == Image || kind == Audio) && len(result.Bytes) <= maxMedia:
+		return Answer{Text: string(out) + "}", Attachments: []Attachment{{Kind: kind, MediaType: mediaType, Data: result.Bytes}}}
 	case len(out)+base64.StdEncoding.EncodedLen(len(result.Bytes))+len(`,"base64":""}`) <= budget:
 		return Answer{Text: string(base64.StdEncoding.AppendEncode(append(out, `,"base64":"`...), result.Bytes)) + `"}`}
 	}

@@ -87,7 +87,7 @@ func TestAFilterThatFailsDoesNotFailTheCall(t *testing.T) {
 
 func TestBinaryAndEmptyReplies(t *testing.T) {
 	answer, _, _ := present(t, apitest.Reply(200, "\x89PNG\x00", "Content-Type", "image/png"), "list", ``)
-	assert.Equal(t, []toolgate.Media{{Type: "image/png", Data: []byte("\x89PNG\x00")}}, answer.Media)
+	assert.Equal(t, []toolgate.Attachment{{Kind: toolgate.Image, MediaType: "image/png", Data: []byte("\x89PNG\x00")}}, answer.Attachments)
 
 	answer, _, _ = present(t, apitest.Reply(200, strings.Repeat("\xff", 1<<20), "Content-Type", "application/zip"), "list", ``)
 	assert.JSONEq(t, `{"content_type":"application/zip","bytes":1048576,"truncated":"The call succeeded, but its content is too large to show."}`, answer.Text)

@@ -7,6 +7,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"net/http"
+	"slices"
 	"strconv"
 	"unicode/utf8"
 
@@ -28,11 +29,39 @@ type Result struct {
 	// Bytes is a reply that is neither JSON nor text.
 	Bytes []byte
 
+	// Attachments are what else an MCP tool returned.
+	Attachments []Attachment
+
+	// Structured marks a Body that an MCP tool gave as structured content.
+	Structured bool
+
 	// IsError marks a reply that calls itself a failure, as an MCP tool's can.
 	IsError bool
 
 	view view
 }
+
+// Attachment is content beside a reply's body.
+type Attachment struct {
+	Kind      AttachmentKind `json:"kind"`
+	MediaType string         `json:"media_type,omitempty"`
+	URI       string         `json:"uri,omitempty"`
+	Name      string         `json:"name,omitempty"`
+	Text      string         `json:"text,omitempty"` // of a link, its description
+	Data      []byte         `json:"base64,omitempty"`
+}
+
+// AttachmentKind is one of MCP's types of content.
+type AttachmentKind string
+
+// The kinds of attachment.
+const (
+	Text     AttachmentKind = "text"
+	Image    AttachmentKind = "image"
+	Audio    AttachmentKind = "audio"
+	Resource AttachmentKind = "resource"
+	Link     AttachmentKind = "resource_link"
+)
 
 // view is how the call's source and caller want the reply shown.
 type view struct {
@@ -61,6 +90,10 @@ func (r *Result) Masked() *Result {
 	} else if r.bytesAreText() {
 		masked.Bytes = []byte(r.view.masker.MaskText(string(r.Bytes)))
 	}
+	masked.Attachments = slices.Clone(r.Attachments)
+	for i, a := range r.Attachments {
+		masked.Attachments[i].Text, masked.Attachments[i].URI = r.view.masker.MaskText(a.Text), r.view.masker.Scrub(a.URI)
+	}
 	return &masked
 }
 
@@ -86,10 +119,17 @@ func (r *Result) Select(ctx context.Context, filter string) (*Result, error) {
 }
 
 // MarshalJSON gives {status, content_type, body}, with base64 in place of body
-// for a reply in Bytes.
+// for a reply in Bytes, and with any attachments.
 func (r *Result) MarshalJSON() ([]byte, error) {
 	out := strconv.AppendInt([]byte(`{"status":`), int64(r.Status), 10)
 	out = rawjson.AppendString(rawjson.AppendName(out, "content_type"), r.ContentType)
+	if len(r.Attachments) > 0 {
+		attachments, err := marshal(r.Attachments)
+		if err != nil {
+			return nil, err
+		}
+		out = append(rawjson.AppendName(out, "attachments"), attachments...)
+	}
 	if r.Body == nil {
 		return append(base64.StdEncoding.AppendEncode(append(out, `,"base64":"`...), r.Bytes), `"}`...), nil
 	}

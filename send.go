@@ -21,8 +21,8 @@ type Middleware func(next Handler) Handler
 // because the call, the document or the settings have changed, nothing is sent.
 // Any error is an [*Error].
 func (t *Tool) Send(ctx context.Context, call *Call) (*Result, error) {
-	if d, ok := t.action.(*dispatcher); ok {
-		tool, err := d.target(t, call.Tool)
+	if t.route != nil {
+		tool, err := t.reach().Tool(call.Tool)
 		if err != nil {
 			return nil, err
 		}
@@ -60,7 +60,7 @@ func (t *Tool) verify(ctx context.Context, call *Call) (*checker, *Account, erro
 		return nil, nil, fmt.Errorf("the prepared call has format version %d, and this toolgate reads version %d", call.Version, callVersion)
 	case call.Tool != t.name:
 		return nil, nil, fmt.Errorf("the call was prepared for %s", call.Tool)
-	case t.bound && call.Account != t.account, call.Account == "" && t.source.hasAccounts():
+	case t.bound && t.over == nil && call.Account != t.account, call.Account == "" && t.source.hasAccounts():
 		return nil, nil, t.noSuchAccount(call.Account)
 	}
 	c, err := t.compile()
@@ -107,6 +107,9 @@ func (t *Tool) transmit(ctx context.Context, call *Call) (*Result, error) {
 	}
 	if err != nil {
 		return nil, t.notSent(scrubbed{view.masker.Scrub(err.Error()), err})
+	}
+	if t.over != nil {
+		ctx = context.WithValue(ctx, reachKey{}, t.reach())
 	}
 	return t.deliver(ctx, request, view)
 }

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"iter"
 	"slices"
+	"sync"
 
 	"github.com/toolgate/toolgate/internal/words"
 )
@@ -14,6 +15,10 @@ import (
 type Set struct {
 	tools  []*Tool
 	byName map[string]int
+
+	// view, if set, gives each tool as this set has it, or nil to leave it out. It
+	// makes binding a set to a customer cost the same for any number of tools.
+	view func(*Tool) *Tool
 }
 
 // NewSet collects tools. It fails if two have one name.
@@ -35,24 +40,58 @@ func Join(sets ...*Set) (*Set, error) {
 	}
 	var tools []*Tool
 	for _, set := range sets {
-		tools = append(tools, set.tools...)
+		tools = slices.AppendSeq(tools, set.All())
 	}
 	return NewSet(tools...)
 }
 
 // Add returns the set with more tools.
-func (s *Set) Add(tools ...*Tool) (*Set, error) { return NewSet(slices.Concat(s.tools, tools)...) }
+func (s *Set) Add(tools ...*Tool) (*Set, error) {
+	return NewSet(append(slices.Collect(s.All()), tools...)...)
+}
 
 // Len returns the number of tools.
-func (s *Set) Len() int { return len(s.tools) }
+func (s *Set) Len() (n int) {
+	if s.view == nil {
+		return len(s.tools)
+	}
+	for range s.All() {
+		n++
+	}
+	return n
+}
 
 // All yields the tools in order.
-func (s *Set) All() iter.Seq[*Tool] { return slices.Values(s.tools) }
+func (s *Set) All() iter.Seq[*Tool] {
+	return func(yield func(*Tool) bool) {
+		for _, tool := range s.tools {
+			if tool = s.see(tool); tool != nil && !yield(tool) {
+				return
+			}
+		}
+	}
+}
+
+func (s *Set) see(tool *Tool) *Tool {
+	if s.view == nil {
+		return tool
+	}
+	return s.view(tool)
+}
+
+func (s *Set) contains(match func(*Tool) bool) bool {
+	for tool := range s.All() {
+		if match(tool) {
+			return true
+		}
+	}
+	return false
+}
 
 // Lookup returns the tool of this name, or nil.
 func (s *Set) Lookup(name string) *Tool {
 	if i, ok := s.byName[name]; ok {
-		return s.tools[i]
+		return s.see(s.tools[i])
 	}
 	return nil
 }
@@ -78,7 +117,7 @@ func (s *Set) Filter(globs ...string) (*Set, error) {
 // Where returns the tools for which keep is true.
 func (s *Set) Where(keep func(*Tool) bool) *Set {
 	kept := &Set{byName: map[string]int{}}
-	for _, tool := range s.tools {
+	for tool := range s.All() {
 		if keep(tool) {
 			kept.byName[tool.name], kept.tools = len(kept.tools), append(kept.tools, tool)
 		}
@@ -88,15 +127,16 @@ func (s *Set) Where(keep func(*Tool) bool) *Set {
 
 // With returns the set with middleware around every tool; see [Tool.With].
 func (s *Set) With(middleware ...Middleware) *Set {
+	middleware = slices.Clone(middleware)
 	return s.rebind(func(t *Tool) *Tool { return t.With(middleware...) })
 }
 
 // WithAccount binds the tools to one account; see [Tool.WithAccount]. Tools from
 // a source without accounts stay as they are, unless the set has no others.
 func (s *Set) WithAccount(id string) *Set {
-	some := slices.ContainsFunc(s.tools, (*Tool).usesAccounts)
+	some := sync.OnceValue(func() bool { return s.contains((*Tool).usesAccounts) })
 	return s.rebind(func(t *Tool) *Tool {
-		if some && !t.usesAccounts() {
+		if !t.usesAccounts() && some() {
 			return t
 		}
 		return t.WithAccount(id)
@@ -107,30 +147,36 @@ func (s *Set) WithAccount(id string) *Set {
 // result can reach another. Tools that only other accounts have are left out,
 // and those from a source without accounts stay.
 func (s *Set) OnlyAccounts(ids ...string) *Set {
-	allowed := make(map[string]bool, len(ids))
+	scope := make(map[string]bool, len(ids))
 	for _, id := range ids {
-		allowed[id] = true
+		scope[id] = true
 	}
-	usable := map[*source]bool{}
-	return s.Where(func(t *Tool) bool {
-		if _, known := usable[t.source]; !known {
-			listed := func(id string) bool { return t.source.accounts[id] != nil }
-			usable[t.source] = len(t.source.accounts) == 0 || t.source.ResolveAccount != nil || slices.ContainsFunc(ids, listed)
-		}
-		return usable[t.source]
-	}).rebind(func(t *Tool) *Tool {
+	return s.confine(scope)
+}
+
+func (s *Set) confine(scope map[string]bool) *Set {
+	return s.rebind(func(t *Tool) *Tool {
 		confined := *t
-		confined.scopes = append(slices.Clip(t.scopes), allowed)
-		return &confined
+		confined.scopes = append(slices.Clip(t.scopes), scope)
+		if len(t.source.accounts) == 0 || t.source.ResolveAccount != nil {
+			return &confined
+		}
+		for id := range scope {
+			if t.source.accounts[id] != nil && t.mayUse(id) {
+				return &confined
+			}
+		}
+		return nil
 	})
 }
 
 func (s *Set) rebind(change func(*Tool) *Tool) *Set {
-	changed := &Set{tools: make([]*Tool, len(s.tools)), byName: s.byName}
-	for i, tool := range s.tools {
-		changed.tools[i] = change(tool)
-	}
-	return changed
+	return &Set{tools: s.tools, byName: s.byName, view: func(tool *Tool) *Tool {
+		if tool = s.see(tool); tool == nil {
+			return nil
+		}
+		return change(tool)
+	}}
 }
 
 // Call calls the named tool; see [Tool.Call].
@@ -154,8 +200,8 @@ func (s *Set) Prepare(ctx context.Context, name string, args any) (*Call, error)
 // Send sends a prepared call to its tool; see [Tool.Send].
 func (s *Set) Send(ctx context.Context, call *Call) (*Result, error) {
 	if s.Lookup(call.Tool) == nil {
-		for _, tool := range s.tools {
-			if d, ok := tool.action.(*dispatcher); ok && d.tools.Lookup(call.Tool) != nil {
+		for tool := range s.All() {
+			if tool.route != nil && tool.over.Lookup(call.Tool) != nil {
 				return tool.Send(ctx, call)
 			}
 		}

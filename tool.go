@@ -27,6 +27,8 @@ type core struct {
 	effect             Effect
 	action             Action
 	source             *source
+	over               *Set                                 // what a tool about other tools works on
+	route              func(json.RawMessage) (Route, error) // set for a dispatcher
 	checker            atomic.Pointer[checker]
 }
 
@@ -44,6 +46,9 @@ func (t *Tool) Path() string { return t.path }
 
 // Effect says what a call does.
 func (t *Tool) Effect() Effect { return t.effect }
+
+// Limits are those of the source's Settings, with the defaults filled in.
+func (t *Tool) Limits() Limits { return t.source.Limits }
 
 // Doc returns the parts of the tool's text.
 func (t *Tool) Doc() Doc { return t.action.Doc() }

@@ -9,7 +9,6 @@ import (
 	"log/slog"
 	"net/http"
 	"runtime"
-	"strings"
 	"sync"
 
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
@@ -160,16 +159,4 @@ func (s *Server) run(ctx context.Context, tool *toolgate.Tool, args []byte) (*to
 	defer cancel()
 	defer context.AfterFunc(s.stopping, cancel)()
 	return tool.Send(ctx, call)
-}
-
-func resultOf(answer toolgate.Answer) *mcp.CallToolResult {
-	result := &mcp.CallToolResult{IsError: answer.IsError, Content: []mcp.Content{&mcp.TextContent{Text: answer.Text}}}
-	for _, media := range answer.Media {
-		if strings.HasPrefix(media.Type, "audio/") {
-			result.Content = append(result.Content, &mcp.AudioContent{MIMEType: media.Type, Data: media.Data})
-		} else {
-			result.Content = append(result.Content, &mcp.ImageContent{MIMEType: media.Type, Data: media.Data})
-		}
-	}
-	return result
 }

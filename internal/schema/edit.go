@@ -75,3 +75,40 @@ func (u usage) mark(schema rawjson.Value) bool {
 	}
 	return true
 }
+
+// DeclareAll returns an object schema whose own properties name every member that
+// it mentions, in its branches too. Model APIs look nowhere else.
+func DeclareAll(root rawjson.Value) []byte {
+	declared := map[string]bool{}
+	properties := []byte{'{'}
+	declare := func(name, schema string) {
+		if !declared[name] {
+			declared[name], properties = true, append(rawjson.AppendName(properties, name), schema...)
+		}
+	}
+	for name, property := range root.Get("properties").Members() {
+		declare(name, string(property.Append(nil)))
+	}
+	var mention func(rawjson.Value)
+	mention = func(schema rawjson.Value) {
+		for name := range schema.Get("properties").Members() {
+			declare(name, "{}") // the branch still holds its constraints
+		}
+		for _, name := range schema.Get("required").Texts() {
+			declare(name, "{}")
+		}
+		for _, keyword := range []string{"allOf", "anyOf", "oneOf"} {
+			for branch := range schema.Get(keyword).Items() {
+				mention(branch)
+			}
+		}
+	}
+	mention(root)
+	out := append(append([]byte(`{"type":"object","properties":`), properties...), '}')
+	for keyword, value := range root.Members() {
+		if keyword != "type" && keyword != "properties" {
+			out = rawjson.AppendMember(out, keyword, value)
+		}
+	}
+	return append(out, '}')
+}

@@ -1,0 +1,76 @@
+package toolgate
+
+import (
+	"encoding/json"
+	"fmt"
+	"iter"
+
+	"github.com/toolgate/toolgate/internal/rawjson"
+)
+
+// ExampleRequest returns a nested request that passes the tool's validation, with
+// as few arguments as will do. Its values are placeholders or the document's own
+// examples. It fails if it finds none, as for a schema that nothing can meet.
+func (t *Tool) ExampleRequest() (json.RawMessage, error) {
+	const variations = 6
+	c, err := t.compile()
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", t.name, err)
+	}
+	for optional := range optionalChoices(c.shown) {
+		fitsSchema := false
+		for variation := range variations {
+			example, _ := marshal(c.checkShown.validator.Example(variation, optional)) // it is made of JSON values
+			args := rawjson.Trusted(example)
+			if err = c.checkShown.check(args); err != nil {
+				continue
+			}
+			fitsSchema = true
+			if err = t.tryBuilding(c, example); err == nil {
+				nested, _ := nest(c.shown, args, func(dst, members []byte, _ []string) []byte { return append(dst, members...) })
+				return nested, nil
+			}
+		}
+		if !fitsSchema && optional == nil { // more fields will not help
+			break
+		}
+	}
+	return nil, fmt.Errorf("%s: no example was found: %w", t.name, err)
+}
+
+// tryBuilding applies the rules that only the source knows. A transformer is never run for an example.
+func (t *Tool) tryBuilding(c *checker, args json.RawMessage) error {
+	if len(c.transformers) > 0 {
+		return nil
+	}
+	stranger := &Account{BaseURL: "https://example.com", Pin: map[string]any{}}
+	for _, p := range c.fixed {
+		stranger.Pin[p.Name] = "pinned"
+	}
+	_, err := t.build(c.layout, &Call{Args: args}, stranger, placeholders)
+	return err
+}
+
+// optionalChoices yields sets of optional body fields to add, for a body that
+// needs some of them: none, each one, each pair of the first few, and all.
+func optionalChoices(params []Param) iter.Seq[[]string] {
+	const mostSingles, mostPaired = 64, 12
+	return func(yield func([]string) bool) {
+		var optional []string
+		for _, p := range params {
+			if p.In == "body" && !p.Required {
+				optional = append(optional, p.Name)
+			}
+		}
+		more := yield(nil)
+		for _, name := range optional[:min(len(optional), mostSingles)] {
+			more = more && yield([]string{name})
+		}
+		for i, name := range optional[:min(len(optional), mostPaired)] {
+			for _, other := range optional[:i] {
+				more = more && yield([]string{other, name})
+			}
+		}
+		_ = more && yield(optional)
+	}
+}

@@ -1,0 +1,95 @@
+package toolgate
+
+import (
+	"context"
+	"encoding/json"
+	"slices"
+
+	"github.com/toolgate/toolgate/internal/rawjson"
+	"github.com/toolgate/toolgate/internal/shape"
+)
+
+// This file is for tools about other tools, such as package search makes.
+
+// Over turns a [Func] into a tool about the tools of a set, which its function
+// gets from [Reach]. Whatever later binds, confines or wraps the tool then applies
+// to them. It has their limits, and its replies are not masked: they describe
+// fields, and hold no values.
+func (t *Tool) Over(tools *Set) *Tool {
+	own := *t.source
+	own.masker = shape.Masker{}
+	for first := range tools.All() {
+		own.Limits = first.source.Limits
+		break
+	}
+	return &Tool{core: &core{name: t.name, effect: t.effect, action: t.action, source: &own, over: tools}}
+}
+
+type reachKey struct{}
+
+// Reach returns, inside a tool made with [Tool.Over], the tools that this call may see.
+func Reach(ctx context.Context) *Set {
+	if tools, ok := ctx.Value(reachKey{}).(*Set); ok {
+		return tools
+	}
+	return &Set{}
+}
+
+func (t *Tool) reach() *Set {
+	tools := t.over.With(t.middleware...)
+	for _, scope := range t.scopes {
+		tools = tools.confine(scope)
+	}
+	if t.bound {
+		tools = tools.WithAccount(t.account)
+	}
+	return tools
+}
+
+// Route is the real call that a dispatcher's arguments stand for.
+type Route struct {
+	Tool    string
+	Request json.RawMessage // nested, as Tool.Flatten takes it
+	Account string          // the model's choice, if it made one
+	Select  string          // from the dispatcher's argument "select"
+}
+
+// Dispatcher returns one tool through which a model can call any in a set. A call
+// to it is resolved before anything else, so validation, middleware and the
+// prepared Call see only the real tool. Its schema comes from In, as for [Func].
+func Dispatcher[In any](name, description string, tools *Set, route func(In) Route) *Tool {
+	worst := Read
+	for tool := range tools.All() {
+		if slices.Index(effects, tool.effect) > slices.Index(effects, worst) {
+			worst = tool.effect
+		}
+	}
+	t := Func(name, description, worst, func(context.Context, In) (any, error) { panic("a dispatcher is never sent") }).Over(tools)
+	t.route = func(args json.RawMessage) (Route, error) {
+		var in In
+		if err := decodeExactly(args, &in); err != nil {
+			return Route{}, invalid("%w", err)
+		}
+		return route(in), nil
+	}
+	return t
+}
+
+func (t *Tool) dispatch(ctx context.Context, c *checker, args rawjson.Value) (*Call, error) {
+	if err := c.checkShown.check(args); err != nil {
+		return nil, t.notSent(err)
+	}
+	route, err := t.route(json.RawMessage(args.Raw()))
+	if err != nil {
+		return nil, t.notSent(err)
+	}
+	tool, err := t.reach().Tool(route.Tool)
+	if err != nil {
+		return nil, err
+	}
+	flat, err := tool.Flatten(route.Request)
+	if err != nil {
+		return nil, err
+	}
+	return tool.prepare(ctx, flat, choices{account: route.Account, filter: route.Select, selectArgument: "select"})
+}
