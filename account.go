@@ -15,9 +15,9 @@ import (
 	"github.com/toolgate/toolgate/internal/words"
 )
 
-// Account is one identity at an API, such as one customer. Its Headers and Pin
-// add to the source's. It has the source's BaseURL unless it sets one, and the
-// source's Auth unless it sets any, or a base URL at another origin.
+// Account is one identity at an API, such as one customer. Its headers and pins
+// add to the source's, and it has the source's base URL and token or key unless it
+// sets its own. With a base URL at another origin, it gets none of the source's secrets.
 type Account struct {
 	ID      string
 	Name    string // for people and models; optional
@@ -52,28 +52,49 @@ func (a Account) over(base *Account) (*Account, error) {
 	if err := a.check(); err != nil {
 		return nil, err
 	}
-	if a.Auth.isZero() && (a.BaseURL == "" || httpsend.Origin(a.BaseURL) == httpsend.Origin(base.BaseURL)) {
-		a.Auth = base.Auth
+	inherited := *base
+	if a.BaseURL != "" && httpsend.Origin(a.BaseURL) != httpsend.Origin(base.BaseURL) {
+		inherited.Auth = Auth{}
+		inherited.Headers, inherited.Pin = without(base.Headers, looksSecret), without(base.Pin, looksSecret)
 	}
-	a.BaseURL = cmp.Or(a.BaseURL, base.BaseURL)
-	a.Auth.APIKeys, a.Auth.Pin = maps.Clone(a.Auth.APIKeys), maps.Clone(a.Auth.Pin)
-	a.Auth.Headers = mergeHeaders(a.Auth.Headers)
-	a.Headers = mergeHeaders(base.Headers, a.Headers)
-	pins := map[string]any{}
-	maps.Copy(pins, base.Pin)
-	maps.Copy(pins, a.Pin)
-	a.Pin = pins
+	own := a.Auth
+	if !own.hasToken() {
+		a.Auth = inherited.Auth
+	}
+	a.BaseURL, a.Auth.APIKeys = cmp.Or(a.BaseURL, base.BaseURL), maps.Clone(a.Auth.APIKeys)
+	a.Headers = canonical(a.Headers)
+	a.Auth.Headers = merge(without(inherited.Auth.Headers, in(a.Headers)), canonical(own.Headers))
+	a.Auth.Pin = merge(without(inherited.Auth.Pin, in(a.Pin)), own.Pin)
+	a.Headers, a.Pin = merge(inherited.Headers, a.Headers), merge(inherited.Pin, a.Pin)
 	return &a, nil
 }
 
-func mergeHeaders(layers ...map[string]string) map[string]string {
-	merged := map[string]string{}
-	for _, layer := range layers {
-		for name, value := range layer {
-			merged[http.CanonicalHeaderKey(name)] = value
-		}
-	}
+func merge[V any](under, over map[string]V) map[string]V {
+	merged := make(map[string]V, len(under)+len(over))
+	maps.Copy(merged, under)
+	maps.Copy(merged, over)
 	return merged
+}
+
+func without[V any](all map[string]V, drop func(name string) bool) map[string]V {
+	kept := maps.Clone(all)
+	maps.DeleteFunc(kept, func(name string, _ V) bool { return drop(name) })
+	return kept
+}
+
+func in[V any](members map[string]V) func(string) bool {
+	return func(name string) bool {
+		_, ok := members[name]
+		return ok
+	}
+}
+
+func canonical(headers map[string]string) map[string]string {
+	renamed := make(map[string]string, len(headers))
+	for name, value := range headers {
+		renamed[http.CanonicalHeaderKey(name)] = value
+	}
+	return renamed
 }
 
 // AccountInfo is what a model may know of an account.

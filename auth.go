@@ -47,8 +47,8 @@ func (Auth) Format(state fmt.State, _ rune) { _, _ = io.WriteString(state, shape
 // MarshalText keeps the credentials out of logs and JSON.
 func (Auth) MarshalText() ([]byte, error) { return []byte(shape.Redacted), nil }
 
-func (a Auth) isZero() bool {
-	return a.Bearer == "" && a.Tokens == nil && a.Basic == "" && a.APIKey == "" && len(a.APIKeys)+len(a.Headers)+len(a.Pin) == 0
+func (a Auth) hasToken() bool {
+	return a.Bearer != "" || a.Tokens != nil || a.Basic != "" || a.APIKey != "" || len(a.APIKeys) > 0
 }
 
 func (a Auth) check() error {

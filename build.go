@@ -100,7 +100,7 @@ func (t *Tool) build(l *layout, call *Call, account *Account, s *secrets) (*Requ
 }
 
 func (a *Account) target(s *secrets) Target {
-	target := Target{Account: a.ID, BaseURL: a.BaseURL, Secret: !a.Auth.isZero(), APIKey: s.use(a.Auth.APIKey)}
+	target := Target{Account: a.ID, BaseURL: a.BaseURL, Secret: a.Auth.hasToken() || len(a.Auth.Pin) > 0, APIKey: s.use(a.Auth.APIKey)}
 	if a.Auth.Bearer != "" || a.Auth.Tokens != nil {
 		target.Bearer = s.use(cmp.Or(s.bearer, shape.Redacted))
 	}
@@ -143,7 +143,7 @@ func (a *Account) appendPins(args json.RawMessage, fixed []Param, s *secrets) (j
 			}
 			continue
 		}
-		encoded, err := marshal(value)
+		encoded, err := rawjson.Marshal(value)
 		if err != nil {
 			return nil, fmt.Errorf("the pinned value of %s: %w", p.Name, err)
 		}
@@ -165,8 +165,8 @@ func (a *Account) pinFor(p Param, s *secrets) any {
 		if secret, ok := a.Auth.Pin[name]; ok {
 			return s.use(secret)
 		}
-		if text, ok := a.Pin[name].(string); ok && looksSecret(name) {
-			return s.use(text)
+		if encoded, _ := rawjson.Marshal(a.Pin[name]); looksSecret(name) && rawjson.Trusted(encoded).Kind() == rawjson.String {
+			return s.use(rawjson.Trusted(encoded).Text())
 		}
 		return a.Pin[name]
 	}

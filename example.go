@@ -20,7 +20,7 @@ func (t *Tool) ExampleRequest() (json.RawMessage, error) {
 	for optional := range optionalChoices(c.shown) {
 		fitsSchema := false
 		for variation := range variations {
-			example, _ := marshal(c.checkShown.validator.Example(variation, optional)) // it is made of JSON values
+			example, _ := rawjson.Marshal(c.checkShown.validator.Example(variation, optional)) // it is made of JSON values
 			args := rawjson.Trusted(example)
 			if err = c.checkShown.check(args); err != nil {
 				continue

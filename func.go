@@ -97,7 +97,7 @@ func callTyped[In, Out any](ctx context.Context, input []byte, run func(context.
 	if err != nil {
 		return nil, err
 	}
-	if output, err = marshal(out); err != nil {
+	if output, err = rawjson.Marshal(out); err != nil {
 		return nil, fmt.Errorf("%w returned what cannot be encoded: %w", errUnfinished, err)
 	}
 	return output, nil
@@ -108,15 +108,6 @@ func decodeExactly(data []byte, target any) error {
 	decoder := json.NewDecoder(bytes.NewReader(data))
 	decoder.UseNumber()
 	return decoder.Decode(target)
-}
-
-// marshal is json.Marshal without the escaping of <, > and &, which costs a model tokens.
-func marshal(value any) ([]byte, error) {
-	var encoded bytes.Buffer
-	encoder := json.NewEncoder(&encoded)
-	encoder.SetEscapeHTML(false)
-	err := encoder.Encode(value)
-	return bytes.TrimSuffix(encoded.Bytes(), []byte("\n")), err
 }
 
 type funcAction struct {

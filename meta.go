@@ -56,8 +56,9 @@ type Route struct {
 
 // Dispatcher returns one tool through which a model can call any in a set. A call
 // to it is resolved before anything else, so validation, middleware and the
-// prepared Call see only the real tool. Its schema comes from In, as for [Func].
-func Dispatcher[In any](name, description string, tools *Set, route func(In) Route) *Tool {
+// prepared Call see only the real tool. Its schema comes from In, as for [Func], and
+// route is given arguments that fit it.
+func Dispatcher[In any](name, description string, tools *Set, route func(args json.RawMessage) Route) *Tool {
 	worst := Read
 	for tool := range tools.All() {
 		if slices.Index(effects, tool.effect) > slices.Index(effects, worst) {
@@ -65,13 +66,7 @@ func Dispatcher[In any](name, description string, tools *Set, route func(In) Rou
 		}
 	}
 	t := Func(name, description, worst, func(context.Context, In) (any, error) { panic("a dispatcher is never sent") }).Over(tools)
-	t.route = func(args json.RawMessage) (Route, error) {
-		var in In
-		if err := decodeExactly(args, &in); err != nil {
-			return Route{}, invalid("%w", err)
-		}
-		return route(in), nil
-	}
+	t.route = route
 	return t
 }
 
@@ -79,10 +74,7 @@ func (t *Tool) dispatch(ctx context.Context, c *checker, args rawjson.Value) (*C
 	if err := c.checkShown.check(args); err != nil {
 		return nil, t.notSent(err)
 	}
-	route, err := t.route(json.RawMessage(args.Raw()))
-	if err != nil {
-		return nil, t.notSent(err)
-	}
+	route := t.route(json.RawMessage(args.Raw()))
 	tool, err := t.reach().Tool(route.Tool)
 	if err != nil {
 		return nil, err

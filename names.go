@@ -1,6 +1,7 @@
 package toolgate
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"encoding/hex"
 	"strconv"
@@ -30,12 +31,12 @@ func toolNames(provider string, definitions []Definition) []string {
 	for i, d := range definitions {
 		if c := wanted[names[i]]; len(names[i]) > maxNameLength || c.all > 1 && (!exact[i] || c.exact > 1) {
 			hashed = append(hashed, i)
-			hashes[withHash(names[i], d.Method, d.Path)]++
+			hashes[withHash(names[i], d.Method, cmp.Or(d.Path, d.ID))]++
 		}
 	}
 	for _, i := range hashed {
 		d := definitions[i]
-		name := withHash(names[i], d.Method, d.Path)
+		name := withHash(names[i], d.Method, cmp.Or(d.Path, d.ID))
 		if hashes[name] > 1 {
 			name = withHash(names[i], d.Method, d.Path, d.ID, d.File)
 		}

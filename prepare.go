@@ -181,7 +181,7 @@ func (t *Tool) parseArguments(args any) (parsed rawjson.Value, err error) {
 	case string:
 		data = []byte(args)
 	default:
-		if data, err = marshal(args); err != nil {
+		if data, err = rawjson.Marshal(args); err != nil {
 			return parsed, invalid("%w", err)
 		}
 	}

@@ -124,7 +124,7 @@ func (r *Result) MarshalJSON() ([]byte, error) {
 	out := strconv.AppendInt([]byte(`{"status":`), int64(r.Status), 10)
 	out = rawjson.AppendString(rawjson.AppendName(out, "content_type"), r.ContentType)
 	if len(r.Attachments) > 0 {
-		attachments, err := marshal(r.Attachments)
+		attachments, err := rawjson.Marshal(r.Attachments)
 		if err != nil {
 			return nil, err
 		}

@@ -27,8 +27,8 @@ type core struct {
 	effect             Effect
 	action             Action
 	source             *source
-	over               *Set                                 // what a tool about other tools works on
-	route              func(json.RawMessage) (Route, error) // set for a dispatcher
+	over               *Set                        // what a tool about other tools works on
+	route              func(json.RawMessage) Route // set for a dispatcher
 	checker            atomic.Pointer[checker]
 }
 

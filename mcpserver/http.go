@@ -2,6 +2,8 @@ package mcpserver
 
 import (
 	"net/http"
+	"net/url"
+	"slices"
 	"time"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
@@ -30,6 +32,10 @@ func (s *Server) newHTTPHandler() http.Handler {
 	stateless := mcp.NewStreamableHTTPHandler(server, &options)
 
 	return http.NewCrossOriginProtection().Handler(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if slices.Contains(s.options.Hosts, (&url.URL{Host: r.Host}).Hostname()) {
+			r = r.Clone(r.Context())
+			r.Host = "localhost"
+		}
 		id, version := r.Header.Get("Mcp-Session-Id"), r.Header.Get("Mcp-Protocol-Version")
 		if _, held := s.sessions.Load(id); version < firstStatelessVersion && (held || id == "" && version == "") {
 			stateful.ServeHTTP(w, r)

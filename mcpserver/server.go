@@ -27,6 +27,10 @@ type Options struct {
 	// arguments of the default limit.
 	MaxMessage int
 
+	// Hosts are the names by which a proxy reaches a loopback listener, which
+	// otherwise answers only to localhost.
+	Hosts []string
+
 	// Logger hears of tools that are left out of a list. The default is slog.Default().
 	Logger *slog.Logger
 }

@@ -20,6 +20,7 @@ import (
 type api struct {
 	settings  toolgate.Settings
 	client    *http.Client
+	cache     cache
 	documents []*document
 	trusted   func() []string // the origins that credentials may go to without a base URL
 }

@@ -1,25 +1,18 @@
 package openapi
 
 import (
-	"context"
 	"errors"
 	"fmt"
-	"io/fs"
-	"net/http"
 	"net/url"
 	"os"
 	"path/filepath"
 	"strings"
 
 	"github.com/toolgate/toolgate/internal/datafile"
-	"github.com/toolgate/toolgate/internal/httpsend"
 )
 
 // opener reads a file that a document refers to, if the document may.
 type opener func(location *url.URL, limits datafile.Limits) (string, error)
-
-// errUnavailable marks a file that exists, as far as we know, but could not be read.
-var errUnavailable = errors.New("could not be fetched")
 
 func memoryLocation() *url.URL { return &url.URL{Scheme: "memory", Path: "/"} }
 
@@ -82,54 +75,4 @@ func repositoryOf(folder string) string {
 		}
 	}
 	return folder
-}
-
-func (a *api) fetchDocument(ctx context.Context, raw string) (*document, error) {
-	location, err := url.Parse(raw)
-	if err != nil {
-		return nil, fmt.Errorf("the document's URL: %w", httpsend.Cause(err))
-	}
-	name := httpsend.Display(location)
-	text, final, err := a.fetch(ctx, httpsend.Request{URL: raw}, a.limits())
-	if err != nil {
-		return nil, fmt.Errorf("%s: %w", name, err)
-	}
-	final.Fragment = ""
-	// Other files are fetched when first needed, which is after Load has returned.
-	later := context.WithoutCancel(ctx)
-	return a.newDocument(name, final, text, func(other *url.URL, limits datafile.Limits) (string, error) {
-		if httpsend.Origin(other.String()) != httpsend.Origin(final.String()) {
-			return "", errors.New("a remote document may refer only to its own origin")
-		}
-		text, _, err := a.fetch(later, httpsend.Request{URL: other.String(), SameOrigin: true}, limits)
-		return text, err
-	})
-}
-
-func (a *api) fetch(ctx context.Context, request httpsend.Request, limits datafile.Limits) (text string, final *url.URL, err error) {
-	timeout := a.settings.Timeout
-	ctx, cancel := context.WithTimeoutCause(ctx, timeout, fmt.Errorf("it took longer than the timeout of %v", timeout))
-	defer cancel()
-	request.Method = http.MethodGet
-	request.Header = http.Header{"Accept": {"application/json, application/yaml, */*"}, "User-Agent": {userAgent}}
-	response, err := httpsend.Do(ctx, a.client, request)
-	if err != nil {
-		return "", nil, fmt.Errorf("%w: %w", errUnavailable, err)
-	}
-	defer response.Body.Close()
-	switch response.StatusCode {
-	case http.StatusOK:
-	case http.StatusNotFound, http.StatusGone:
-		return "", nil, fmt.Errorf("%w (HTTP %s)", fs.ErrNotExist, response.Status)
-	default:
-		return "", nil, fmt.Errorf("%w: HTTP %s", errUnavailable, response.Status)
-	}
-	if text, err = datafile.Text(response.Body, response.ContentLength, limits); err != nil {
-		return "", nil, fmt.Errorf("%w: %w", errUnavailable, err)
-	}
-	if response.Request == nil { // a custom transport need not set it
-		final, err = url.Parse(request.URL)
-		return text, final, err
-	}
-	return text, response.Request.URL, nil
 }

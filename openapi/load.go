@@ -30,8 +30,29 @@ var ErrNotOpenAPI = errors.New("not an OpenAPI document")
 // URL, or a folder, whose other files are skipped. A document is fetched with
 // settings.HTTPClient, and without credentials.
 func Load(ctx context.Context, location string, settings toolgate.Settings) (*toolgate.Set, error) {
-	a := newAPI(settings)
-	if lower := strings.ToLower(location); strings.HasPrefix(lower, "http://") || strings.HasPrefix(lower, "https://") {
+	return Source{Location: location, Settings: settings}.Load(ctx)
+}
+
+// Source is the arguments of [Load] as a value, for a catalog, with a cache.
+type Source struct {
+	Location string
+	Settings toolgate.Settings
+
+	// CacheDir keeps documents from URLs. A kept one is revalidated at each load,
+	// and used as it is while its server is down.
+	CacheDir string
+}
+
+// Remote reports whether the location is a URL.
+func (s Source) Remote() bool {
+	scheme, _, _ := strings.Cut(strings.ToLower(s.Location), "://")
+	return strings.Contains(s.Location, "://") && (scheme == "http" || scheme == "https")
+}
+
+// Load is [Load].
+func (s Source) Load(ctx context.Context) (*toolgate.Set, error) {
+	a, location := newAPI(s.Settings), s.Location
+	if a.cache = cache(s.CacheDir); s.Remote() {
 		return a.single(a.fetchDocument(ctx, location))
 	}
 	info, err := os.Stat(location)

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -11,6 +12,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/toolgate/toolgate"
+	"github.com/toolgate/toolgate/internal/config"
 	"github.com/toolgate/toolgate/internal/datafile"
 	"github.com/toolgate/toolgate/internal/shape"
 )
@@ -37,15 +39,16 @@ JSON nor text comes as base64 in place of body. Secrets in it are masked.`,
 			if len(args) != 1 {
 				return errors.New("name one tool, and give its arguments with --args; 'toolgate tools' lists the names")
 			}
-			tools, err := f.load(cmd.Context(), a.logger)
+			loaded, tools, err := f.tools(cmd.Context(), a.logger, loading{onlyFor: args[0]})
 			if err != nil {
 				return err
 			}
+			defer loaded.close()
 			tool, err := tools.Tool(args[0])
 			if err != nil {
 				return err
 			}
-			return f.run(cmd, tool)
+			return f.run(cmd, tool, loaded.missing)
 		},
 	}
 	f.register(cmd)
@@ -60,7 +63,7 @@ JSON nor text comes as base64 in place of body. Secrets in it are masked.`,
 	return cmd
 }
 
-func (f *callFlags) run(cmd *cobra.Command, tool *toolgate.Tool) error {
+func (f *callFlags) run(cmd *cobra.Command, tool *toolgate.Tool, missing config.Missing) error {
 	if f.filter != "" {
 		if _, err := shape.NewSelector(f.filter); err != nil {
 			return fmt.Errorf("--select is not a valid jq filter: %w", err)
@@ -80,10 +83,15 @@ func (f *callFlags) run(cmd *cobra.Command, tool *toolgate.Tool) error {
 	if f.dryRun {
 		return printJSON(cmd.OutOrStdout(), call)
 	}
-	if f.filter == "" {
-		f.filter = call.Select
+	if err := missing.For(tool.Provider(), call.Account); err != nil {
+		return err
 	}
+	f.filter = cmp.Or(f.filter, call.Select)
 	result, err := tool.Send(cmd.Context(), call)
+	return f.report(cmd, call, result, err)
+}
+
+func (f *callFlags) report(cmd *cobra.Command, call *toolgate.Call, result *toolgate.Result, err error) error {
 	if failed, ok := errors.AsType[*toolgate.Error](err); ok {
 		result = failed.Reply
 	}

@@ -93,7 +93,7 @@ was sent.`,
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
 		return fmt.Errorf("%w; see '%s --help'", err, cmd.CommandPath())
 	})
-	root.AddCommand(a.toolsCommand(), a.callCommand(), a.serveCommand(), versionCommand())
+	root.AddCommand(a.toolsCommand(), a.callCommand(), a.searchCommand(), a.serveCommand(), versionCommand())
 	return root
 }
 

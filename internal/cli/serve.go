@@ -7,96 +7,195 @@ import (
 	"log/slog"
 	"net"
 	"net/http"
+	"os"
 	"os/signal"
+	"slices"
 	"strings"
+	"sync"
+	"sync/atomic"
 	"syscall"
 	"time"
 
 	"github.com/spf13/cobra"
 
+	"github.com/toolgate/toolgate"
 	"github.com/toolgate/toolgate/mcpserver"
 )
 
+const (
+	modeAuto   = "auto"
+	modeTools  = "tools"
+	modeSearch = "search-and-execute"
+)
+
+var modes = []string{modeAuto, modeTools, modeSearch}
+
+// service is a running serve command.
+type service struct {
+	sourceFlags
+	address, mode string
+	hosts         []string
+
+	logger   *slog.Logger
+	public   bool // it listens beyond loopback
+	server   atomic.Pointer[mcpserver.Server]
+	current  atomic.Pointer[offering]
+	retiring sync.WaitGroup
+}
+
 func (a *app) serveCommand() *cobra.Command {
-	var sources sourceFlags
-	var address, mode string
+	var s service
 	cmd := &cobra.Command{
 		Use:   "serve",
 		Short: "Serve tools to an MCP client",
 		Long: `Serve tools over the Model Context Protocol: on stdin and stdout, or with --http
-at /mcp. On SIGINT or SIGTERM, writes in flight finish first.`,
+at /mcp. The mode auto offers each tool if there are at most 128, and otherwise
+search_actions and execute_action.
+
+SIGHUP reloads the configuration. On SIGINT or SIGTERM, writes in flight finish first.`,
 		Example: `  toolgate serve --spec github=api.github.com.json --bearer-env GITHUB_TOKEN --filter 'github_issues_*'
-  toolgate serve --spec openapi.yaml --http :8080`,
+  toolgate serve --config toolgate.yaml --http :8080`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			ctx := cmd.Context()
-			tools, err := sources.load(ctx, a.logger)
-			if err != nil {
-				return err
+			if !slices.Contains(modes, s.mode) {
+				return fmt.Errorf("there is no mode %q; use one of %s", s.mode, strings.Join(modes, ", "))
 			}
-			server := mcpserver.New(tools, mcpserver.Options{Version: version(), Logger: a.logger})
-			if address != "" {
-				return serveHTTP(ctx, server, address, a.logger)
-			}
-			signal.Ignore(syscall.SIGPIPE) // a client that has gone must not end the writes in flight
-			err = server.ServeStdio(ctx, cmd.InOrStdin(), cmd.OutOrStdout())
-			if err = errors.Join(err, server.Shutdown(context.WithoutCancel(ctx))); err != nil {
-				return failure{err}
-			}
-			return nil
+			s.logger = a.logger
+			return s.run(cmd)
 		},
 	}
-	sources.register(cmd)
-	cmd.Flags().StringVar(&address, "http", "", "listen at `ADDR`, such as :8080, which is on loopback")
-	choiceFlag(cmd, &mode, "mode", []string{"tools"}, "what the model is given")
+	s.register(cmd)
+	s.registerScope(cmd)
+	cmd.Flags().StringVar(&s.address, "http", "", "listen at `ADDR`, such as :8080, which is on loopback")
+	cmd.Flags().StringArrayVar(&s.hosts, "allow-host", nil, "also answer a local proxy that passes on this host `NAME` (repeatable)")
+	choiceFlag(cmd, &s.mode, "mode", modes, "what the model is given")
 	return cmd
 }
 
-func listen(ctx context.Context, address string) (net.Listener, error) {
-	if !strings.Contains(address, ":") {
-		address = ":" + address
-	}
-	if strings.HasPrefix(address, ":") {
-		address = "127.0.0.1" + address
-	}
-	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", address)
-	if err != nil {
-		return nil, err
-	}
-	if bound, ok := listener.Addr().(*net.TCPAddr); !ok || !bound.IP.IsLoopback() {
-		return nil, errors.Join(fmt.Errorf("anyone who can reach %s could use the tools; listen on 127.0.0.1", address), listener.Close())
-	}
-	return listener, nil
-}
+func (s *service) run(cmd *cobra.Command) (err error) {
+	ctx, stop := context.WithCancel(cmd.Context())
+	defer stop()
+	hangups := make(chan os.Signal, 1)
+	signal.Notify(hangups, syscall.SIGHUP)
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE) // a client that has gone must not end the writes in flight
 
-func serveHTTP(ctx context.Context, server *mcpserver.Server, address string, logger *slog.Logger) error {
-	listener, err := listen(ctx, address)
+	var listener net.Listener
+	if s.address != "" {
+		if listener, s.public, err = listen(ctx, s.address); err != nil {
+			return err
+		}
+		defer listener.Close()
+	}
+	first, err := s.open(ctx)
 	if err != nil {
 		return err
 	}
-	routes := http.NewServeMux()
-	routes.Handle("/mcp", server)
-	web := &http.Server{
-		Handler: routes, ReadHeaderTimeout: 10 * time.Second, IdleTimeout: 2 * time.Minute,
-		ErrorLog: slog.NewLogLogger(logger.Handler(), slog.LevelWarn),
+	s.current.Store(first)
+	server := mcpserver.NewScoped(s.toolsFor, mcpserver.Options{
+		Version: version(), Logger: s.logger, Hosts: s.hosts, MaxMessage: first.config.Limits.Resolved().Arguments + 1<<20,
+	})
+	s.server.Store(server)
+	s.retiring.Go(func() { s.reloadOn(ctx, hangups) })
+
+	if listener == nil {
+		err = errors.Join(server.ServeStdio(ctx, cmd.InOrStdin(), cmd.OutOrStdout()), server.Shutdown(context.WithoutCancel(ctx)))
+	} else {
+		routes := http.NewServeMux()
+		routes.Handle("/mcp", s.admit(server))
+		s.logger.Info("serving MCP at http://" + listener.Addr().String() + "/mcp")
+		err = serveHTTP(ctx, listener, routes, server.Shutdown, s.logger)
 	}
-	logger.Info("serving MCP at http://" + listener.Addr().String() + "/mcp")
-	stopped := make(chan error, 1)
-	go func() { stopped <- web.Serve(listener) }()
-	select {
-	case err = <-stopped:
-	case <-ctx.Done():
-	}
-	ctx = context.WithoutCancel(ctx)
-	err = errors.Join(err, server.Shutdown(ctx))
-	// The calls are over: this is only for their answers to be written.
-	ctx, cancel := context.WithTimeout(ctx, 2*time.Second)
-	defer cancel()
-	if web.Shutdown(ctx) != nil {
-		err = errors.Join(err, web.Close())
-	}
+	stop()
+	s.retiring.Wait()
+	s.current.Load().close()
 	if err != nil {
 		return failure{err}
 	}
 	return nil
+}
+
+func (s *service) open(ctx context.Context) (*offering, error) {
+	const patience = 10 * time.Second
+	l, err := s.load(ctx, s.logger, loading{serving: true, patience: patience, changed: s.announce})
+	if err != nil {
+		return nil, err
+	}
+	o := &offering{loaded: l, mode: s.mode}
+	o.background, o.stop = context.WithCancel(ctx)
+	if s.address != "" {
+		o.keys, err = l.config.AgentKeys()
+	}
+	if err == nil && len(o.keys) == 0 && (s.public || len(s.hosts) > 0) {
+		err = errors.New("beyond loopback every caller needs a key; add agents with a key_env to the configuration, or listen on 127.0.0.1")
+	}
+	if err == nil {
+		_, err = l.config.Embedder()
+	}
+	if err != nil {
+		o.close()
+		return nil, err
+	}
+	return o, nil
+}
+
+func (s *service) announce() {
+	if server := s.server.Load(); server != nil {
+		server.ToolsChanged()
+	}
+}
+
+func (s *service) reloadOn(ctx context.Context, hangups <-chan os.Signal) {
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-hangups:
+		}
+		if err := s.reload(ctx); err != nil {
+			s.logger.Error("the configuration was not reloaded, and the old one stays in force", "reason", err.Error())
+		} else {
+			s.logger.Info("reloaded the configuration")
+		}
+	}
+}
+
+func (s *service) reload(ctx context.Context) error {
+	next, err := s.open(ctx)
+	if err != nil {
+		return err
+	}
+	for name, reason := range next.catalog.Down() {
+		// A broken file is a mistake in this change, unless it was broken before.
+		if next.config.IsLocal(name) && s.current.Load().catalog.Down()[name] == nil {
+			next.close()
+			return fmt.Errorf("source %s: %w", name, reason)
+		}
+	}
+	s.retiring.Go(s.current.Swap(next).close)
+	s.announce()
+	return nil
+}
+
+func (s *service) toolsFor(_ context.Context, header http.Header) (*toolgate.Set, error) {
+	o := s.current.Load()
+	who, err := o.identify(header)
+	if err != nil {
+		return nil, err
+	}
+	return o.toolsFor(who), nil
+}
+
+// admit turns away a caller before the protocol sees it.
+func (s *service) admit(next http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		switch _, err := s.current.Load().identify(r.Header); {
+		case errors.Is(err, errNoKey):
+			w.Header().Set("WWW-Authenticate", "Bearer")
+			http.Error(w, err.Error(), http.StatusUnauthorized)
+		case err != nil:
+			http.Error(w, err.Error(), http.StatusForbidden)
+		default:
+			next.ServeHTTP(w, r)
+		}
+	})
 }

@@ -6,164 +6,198 @@ import (
 	"fmt"
 	"log/slog"
 	"os"
-	"regexp"
+	"slices"
 	"strings"
 	"time"
 
+	"github.com/schollz/progressbar/v3"
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+	"golang.org/x/term"
 
 	"github.com/toolgate/toolgate"
-	"github.com/toolgate/toolgate/openapi"
+	"github.com/toolgate/toolgate/catalog"
+	"github.com/toolgate/toolgate/internal/config"
 )
 
-// sourceFlags say where a command's tools come from.
+// sourceFlags say where a command's tools come from, and which of them it uses.
 type sourceFlags struct {
-	specs, filters               []string
-	baseURL, bearerEnv, basicEnv string
-	apiKeyEnvs, trustedOrigins   []string
-	headers, headerEnvs          []string
-	pins, pinEnvs                []string
-	idempotencyHeader            string
-	timeout                      time.Duration
+	specFlags
+	configPath, agent string
+	scope             catalog.Scope
 }
 
 func (f *sourceFlags) register(cmd *cobra.Command) {
 	flags := cmd.Flags()
-	flags.StringArrayVar(&f.specs, "spec", nil, "an OpenAPI document, as `[NAME=]FILE|FOLDER|URL`; NAME prefixes its tools (repeatable)")
-	flags.StringArrayVar(&f.filters, "filter", nil, "keep the tools that `GLOB` matches; !GLOB excludes (repeatable)")
-	flags.StringVar(&f.baseURL, "base-url", "", "send to this `URL` in place of the document's server")
-	flags.StringVar(&f.bearerEnv, "bearer-env", "", "environment `VAR` that holds a bearer token")
-	flags.StringVar(&f.basicEnv, "basic-env", "", "environment `VAR` that holds user:password")
-	flags.StringArrayVar(&f.apiKeyEnvs, "api-key-env", nil, "environment variable that holds an API key, as `[SCHEME=]VAR` (repeatable)")
-	flags.StringArrayVar(&f.headers, "header", nil, "send `'Name: value'` with every request (repeatable)")
-	flags.StringArrayVar(&f.headerEnvs, "header-env", nil, "send a secret header, as `Name=VAR` (repeatable)")
-	flags.StringArrayVar(&f.pins, "pin", nil, "fix an argument and hide it, as `ARG=text` (repeatable)")
-	flags.StringArrayVar(&f.pinEnvs, "pin-env", nil, "fix a secret argument and hide it, as `ARG=VAR` (repeatable)")
-	flags.StringArrayVar(&f.trustedOrigins, "trusted-origin", nil, "another `ORIGIN` in the document that may get the credentials (repeatable)")
-	flags.StringVar(&f.idempotencyHeader, "idempotency-header", "", "the `HEADER` by which the API recognises a repeated write")
-	flags.DurationVar(&f.timeout, "timeout", 0, "limit of one call, retries included (default 3m)")
+	flags.StringVar(&f.configPath, "config", "", "the configuration `FILE`, in place of --spec and its settings")
+	flags.StringVar(&f.agent, "agent", "", "act as this `NAME` from the configuration's agents")
+	flags.StringArrayVar((*[]string)(&f.scope.Tools), "filter", nil, "keep the tools that `GLOB` matches; !GLOB excludes (repeatable)")
+	f.flagSet().VisitAll(func(flag *pflag.Flag) {
+		flags.AddFlag(flag)
+		cmd.MarkFlagsMutuallyExclusive("config", flag.Name)
+	})
 }
 
-// namedSpec is NAME=LOCATION. A URL's own = comes after characters that no name has.
-var namedSpec = regexp.MustCompile(`^([\w.-]+)=(.+)$`)
+func (f *sourceFlags) registerScope(cmd *cobra.Command) {
+	cmd.Flags().StringArrayVar(&f.scope.Providers, "provider", nil, "keep the tools of the source `NAME` (repeatable)")
+	cmd.Flags().StringArrayVar(&f.scope.Accounts, "account", nil, "use only the account `ID` (repeatable)")
+}
 
-func (f *sourceFlags) load(ctx context.Context, logger *slog.Logger) (*toolgate.Set, error) {
-	if len(f.specs) == 0 {
-		return nil, errors.New("name an OpenAPI document with --spec")
+// loading says how a command wants its sources loaded.
+type loading struct {
+	onlyFor  string        // a tool's name: load only the sources that could have it
+	patience time.Duration // see catalog.Options
+	changed  func()
+	serving  bool // every secret must be set, and sources that are down may yet come up
+}
+
+// loaded is a configuration with its sources open.
+type loaded struct {
+	config  *config.File
+	missing config.Missing
+	catalog *catalog.Catalog
+	scopes  []catalog.Scope
+	logger  *slog.Logger
+}
+
+// tools loads the sources for a command that runs once.
+func (f *sourceFlags) tools(ctx context.Context, logger *slog.Logger, how loading) (*loaded, *toolgate.Set, error) {
+	l, err := f.load(ctx, logger, how)
+	if err != nil {
+		return nil, nil, err
 	}
-	settings, err := f.settings(logger)
+	all := l.catalog.Tools()
+	tools := l.narrow(all)
+	if tools.Len() == 0 && all.Len() > 0 {
+		logger.Warn(fmt.Sprintf("the filters keep none of the %d tools; a glob matches the whole name, case included", all.Len()))
+	}
+	return l, tools, nil
+}
+
+func (f *sourceFlags) load(ctx context.Context, logger *slog.Logger, how loading) (*loaded, error) {
+	l := &loaded{config: &config.File{}, logger: logger}
+	sources, err := f.describe(l)
+	if err == nil && how.serving {
+		err = l.missing.All()
+	}
 	if err != nil {
 		return nil, err
 	}
-	var sets []*toolgate.Set
-	for _, location := range f.specs {
-		settings.Provider = ""
-		if match := namedSpec.FindStringSubmatch(location); match != nil {
-			settings.Provider, location = match[1], match[2]
-		}
-		set, err := openapi.Load(ctx, location, settings)
-		if err != nil {
+	couldHave := func(source catalog.Source) bool { return strings.HasPrefix(how.onlyFor, source.Name+"_") }
+	if f.configPath != "" && slices.ContainsFunc(sources, couldHave) {
+		sources = slices.DeleteFunc(sources, func(source catalog.Source) bool { return !couldHave(source) })
+	}
+	options := catalog.Options{Logger: logger, Changed: how.changed}
+	if f.configPath != "" {
+		options.Patience = how.patience
+	}
+	finish := showProgress(&options, len(sources))
+	l.catalog, err = catalog.Open(ctx, sources, options)
+	if finish(); err != nil {
+		return nil, err
+	}
+	if err := f.reportDown(l, sources, how); err != nil {
+		l.close()
+		return nil, err
+	}
+	return l, nil
+}
+
+// describe reads the configuration or the flags, and opens nothing.
+func (f *sourceFlags) describe(l *loaded) (sources []catalog.Source, err error) {
+	switch {
+	case f.configPath != "":
+		if l.config, err = config.Load(f.configPath); err != nil {
 			return nil, err
 		}
-		sets = append(sets, set)
+		if sources, l.missing, err = l.config.Catalog(l.logger); err == nil && len(sources) == 0 {
+			err = fmt.Errorf("%s has no sources", f.configPath)
+		}
+		if err == nil {
+			err = config.CheckNames("source", f.scope.Providers, l.config.Sources)
+		}
+	case len(f.specs) > 0:
+		sources, err = f.sources(l.logger)
+	default:
+		err = errors.New("name an OpenAPI document with --spec, or a configuration with --config")
 	}
-	all, err := toolgate.Join(sets...)
+	l.scopes = []catalog.Scope{f.scope}
+	if err == nil && f.agent != "" {
+		err = config.CheckNames("agent", []string{f.agent}, l.config.Agents)
+		l.scopes = append(l.scopes, l.config.Agents[f.agent].Scope())
+	}
 	if err != nil {
-		return nil, fmt.Errorf("%w, as in --spec NAME=FILE", err)
+		return nil, err
 	}
-	kept, err := all.Filter(f.filters...)
-	if err == nil && kept.Len() == 0 && all.Len() > 0 {
-		logger.Warn(fmt.Sprintf("--filter matches none of the %d tools; a glob matches the whole name, case included", all.Len()))
-	}
-	return kept, err
+	return sources, errors.Join(f.scope.Tools.Check(), config.CheckNames("account", f.scope.Accounts, l.config.AccountIDs()))
 }
 
-func (f *sourceFlags) settings(logger *slog.Logger) (toolgate.Settings, error) {
-	r := flagReader{}
-	s := toolgate.Settings{
-		BaseURL: f.baseURL, TrustedOrigins: f.trustedOrigins, IdempotencyHeader: f.idempotencyHeader, Timeout: f.timeout, Logger: logger,
-		Headers: r.pairs("--header", ":", f.headers),
-		Pin:     map[string]any{},
-		Auth: toolgate.Auth{
-			Bearer:  r.secret("--bearer-env", f.bearerEnv),
-			Basic:   r.secret("--basic-env", f.basicEnv),
-			Headers: r.secrets("--header-env", f.headerEnvs),
-			Pin:     r.secrets("--pin-env", f.pinEnvs),
-		},
-	}
-	for name, value := range r.pairs("--pin", "=", f.pins) {
-		s.Pin[name] = value
-	}
-	var byScheme []string
-	for _, variable := range f.apiKeyEnvs {
-		if strings.Contains(variable, "=") {
-			byScheme = append(byScheme, variable)
-		} else if s.Auth.APIKey != "" {
-			return s, errors.New("give each of several API keys its scheme's name, as --api-key-env SCHEME=VAR")
-		} else {
-			s.Auth.APIKey = r.secret("--api-key-env", variable)
+// reportDown warns of sources that are down. It is an error if the command named
+// them itself, or if nothing is left and nothing will come.
+func (f *sourceFlags) reportDown(l *loaded, sources []catalog.Source, how loading) error {
+	down := l.catalog.Down()
+	var problems []error
+	hopeless := len(down) == len(sources)
+	for _, source := range sources {
+		err := down[source.Name]
+		switch {
+		case err == nil:
+			continue
+		case f.configPath == "" && errors.Is(err, catalog.ErrClash):
+			return errors.New("two documents have a tool of the same name; give each a prefix, as in --spec NAME=FILE")
+		case f.configPath == "":
+			return err
 		}
+		hopeless = hopeless && (!how.serving || l.config.IsLocal(source.Name))
+		problems = append(problems, fmt.Errorf("source %s: %w", source.Name, err))
 	}
-	s.Auth.APIKeys = r.secrets("--api-key-env", byScheme)
-	if r.sawSecret && len(f.specs) > 1 && f.baseURL == "" {
-		return s, errors.New("these credentials would go to the servers of several documents; " +
-			"add --base-url, or put documents of one API in a folder and name that")
+	if hopeless {
+		return errors.Join(problems...)
 	}
-	return s, r.err
+	for _, problem := range problems {
+		l.logger.Warn("going on without a source", "reason", problem.Error())
+	}
+	return nil
 }
 
-// flagReader keeps the first error. No error repeats a flag's value, which may be a misplaced secret.
-type flagReader struct {
-	err       error
-	sawSecret bool
-}
-
-func (r *flagReader) fail(format string, args ...any) {
-	if r.err == nil {
-		r.err = fmt.Errorf(format, args...)
-	}
-}
-
-var variableName = regexp.MustCompile(`^[A-Z_][A-Z0-9_]{0,63}$`)
-
-func (r *flagReader) secret(flag, variable string) string {
-	if variable == "" {
-		return ""
-	}
-	r.sawSecret = true
-	value := strings.TrimSpace(os.Getenv(variable))
-	if value == "" && variableName.MatchString(variable) {
-		r.fail("%s: the environment variable %s is not set, or is empty", flag, variable)
-	} else if value == "" {
-		r.fail("%s takes the name of an environment variable, not the secret itself, and none of that name is set", flag)
-	}
-	return value
-}
-
-func (r *flagReader) pairs(flag, separator string, given []string) map[string]string {
-	pairs := map[string]string{}
-	for _, pair := range given {
-		name, value, ok := strings.Cut(pair, separator)
-		if !ok || strings.TrimSpace(name) == "" || separator == "=" && value == "" {
-			r.fail("%s takes a name, %q and a value", flag, separator)
+// narrow applies the command's own filters.
+func (l *loaded) narrow(tools *toolgate.Set, more ...catalog.Scope) *toolgate.Set {
+	for _, scope := range slices.Concat(l.scopes, more) {
+		narrowed, err := scope.Apply(tools)
+		if err != nil { // the globs were checked at load; were one bad, nothing is the safe reading
+			return &toolgate.Set{}
 		}
-		pairs[strings.TrimSpace(name)] = strings.TrimSpace(value)
+		tools = narrowed
 	}
-	return pairs
+	return tools
 }
 
-func (r *flagReader) secrets(flag string, given []string) map[string]string {
-	secrets := r.pairs(flag, "=", given)
-	for name, variable := range secrets {
-		secrets[name] = r.secret(flag, variable)
+func (l *loaded) close() {
+	if err := l.catalog.Close(); err != nil {
+		l.logger.Warn("a source did not close cleanly", "reason", err.Error())
 	}
-	return secrets
+}
+
+// showProgress draws a bar on a terminal while several sources load.
+func showProgress(options *catalog.Options, total int) (finish func()) {
+	if total < 2 || !term.IsTerminal(int(os.Stderr.Fd())) {
+		return func() {}
+	}
+	bar := progressbar.NewOptions(total, progressbar.OptionSetWriter(os.Stderr), progressbar.OptionSetDescription("loading sources"),
+		progressbar.OptionShowCount(), progressbar.OptionClearOnFinish(), progressbar.OptionSetRenderBlankState(true),
+		progressbar.OptionSetPredictTime(false), progressbar.OptionThrottle(50*time.Millisecond))
+	options.Progress = func(done, _ int) { _ = bar.Set(done) } // a bar that cannot be drawn harms nothing
+	return func() { _ = bar.Finish() }
 }
 
 // completeTools offers the names of the tools that the flags so far select.
 func (f *sourceFlags) completeTools(cmd *cobra.Command, args []string, prefix string) ([]cobra.Completion, cobra.ShellCompDirective) {
 	var names []cobra.Completion
-	if tools, err := f.load(cmd.Context(), slog.New(slog.DiscardHandler)); err == nil && len(args) == 0 {
+	if len(args) > 0 {
+		return nil, cobra.ShellCompDirectiveNoFileComp
+	}
+	if l, tools, err := f.tools(cmd.Context(), slog.New(slog.DiscardHandler), loading{onlyFor: prefix, patience: 2 * time.Second}); err == nil {
+		defer l.close()
 		for tool := range tools.All() {
 			if strings.HasPrefix(tool.Name(), prefix) {
 				names = append(names, cobra.CompletionWithDesc(tool.Name(), headline(tool)))

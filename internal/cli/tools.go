@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
+	"iter"
 	"log/slog"
 	"maps"
 	"slices"
@@ -41,17 +42,19 @@ definitions as a model gets them, with large schemas folded.`,
 			if !slices.Contains(formats, format) {
 				return fmt.Errorf("there is no format %q; use one of %s", format, strings.Join(formats, ", "))
 			}
-			tools, err := sources.load(cmd.Context(), a.logger)
+			loaded, tools, err := sources.tools(cmd.Context(), a.logger, loading{})
 			if err != nil {
 				return err
 			}
+			defer loaded.close()
 			if format == "table" {
-				return printTable(cmd.OutOrStdout(), tools)
+				return printTable(cmd.OutOrStdout(), tools.All())
 			}
 			return printArray(cmd.OutOrStdout(), tools, jsonFormats[format], a.logger)
 		},
 	}
 	sources.register(cmd)
+	sources.registerScope(cmd)
 	choiceFlag(cmd, &format, "format", formats, "how to print them")
 	return cmd
 }
@@ -62,11 +65,11 @@ func choiceFlag(cmd *cobra.Command, value *string, name string, choices []string
 	cobra.CheckErr(cmd.RegisterFlagCompletionFunc(name, cobra.FixedCompletions(choices, cobra.ShellCompDirectiveNoFileComp)))
 }
 
-func printTable(out io.Writer, tools *toolgate.Set) error {
+func printTable(out io.Writer, tools iter.Seq[*toolgate.Tool]) error {
 	buffered := bufio.NewWriterSize(out, 64<<10)
 	table := tabwriter.NewWriter(buffered, 0, 0, 2, ' ', 0)
 	fmt.Fprintln(table, "NAME\tEFFECT\tOPERATION\tSUMMARY")
-	for tool := range tools.All() {
+	for tool := range tools {
 		fmt.Fprintf(table, "%s\t%s\t%s\t%s\n", tool.Name(), tool.Effect(), cell(tool.Method()+" "+tool.Path()), headline(tool))
 	}
 	return cmp.Or(table.Flush(), buffered.Flush())

@@ -52,10 +52,11 @@ func Text(r io.Reader, size int64, limits Limits) (string, error) {
 // and otherwise as YAML. Blank text gives the absent value.
 func Parse(name, text string, limits Limits) (rawjson.Value, error) {
 	if !strings.HasPrefix(strings.TrimLeft(text, " \t\r\n"), "{") || isYAML(name) {
-		var err error
-		if text, err = yamlToJSON(text, limits); err != nil || text == "" {
+		root, err := YAML(text, limits)
+		if err != nil || root == nil {
 			return rawjson.Value{}, err
 		}
+		text = string(AppendJSON(make([]byte, 0, len(text)), root))
 	}
 	return rawjson.ParseLoose(text, limits.Depth)
 }

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"iter"
 	"math/big"
 	"regexp"
 	"slices"
@@ -16,19 +17,16 @@ import (
 	"github.com/toolgate/toolgate/internal/rawjson"
 )
 
-// yamlToJSON walks nodes because decoding into Go values would turn dates into
-// times, round numbers and lose the order of keys.
-func yamlToJSON(text string, limits Limits) (string, error) {
+// YAML returns the root of the one document in text, or nil if there is none. Its
+// aliases are safe to follow.
+func YAML(text string, limits Limits) (*yaml.Node, error) {
 	root, err := loadYAML(text, limits)
 	if err != nil || root == nil {
-		return "", err
+		return nil, err
 	}
 	m := measurer{limits: limits, anchors: map[*yaml.Node]extent{}}
-	whole, err := m.measure(root)
-	if err != nil {
-		return "", err
-	}
-	return string(appendNode(make([]byte, 0, whole.size), root)), nil
+	_, err = m.measure(root)
+	return root, err
 }
 
 func loadYAML(text string, limits Limits) (*yaml.Node, error) {
@@ -91,25 +89,28 @@ func (m *measurer) measure(node *yaml.Node) (extent, error) {
 	return e, nil
 }
 
-func follow(node *yaml.Node) *yaml.Node {
+// Follow returns the node that an alias stands for, and any other as it is.
+func Follow(node *yaml.Node) *yaml.Node {
 	if node.Kind == yaml.AliasNode {
 		return node.Alias
 	}
 	return node
 }
 
-func appendNode(dst []byte, node *yaml.Node) []byte {
-	switch node = follow(node); node.Kind {
+// AppendJSON appends a node as JSON. Decoding into Go values on the way would turn
+// dates into times, round numbers and lose the order of keys.
+func AppendJSON(dst []byte, node *yaml.Node) []byte {
+	switch node = Follow(node); node.Kind {
 	case yaml.MappingNode:
-		var taken map[string]bool
-		if slices.ContainsFunc(node.Content, isMergeKey) {
-			taken = map[string]bool{}
+		dst = append(dst, '{')
+		for key, value := range Members(node) {
+			dst = AppendJSON(rawjson.AppendName(dst, key.Value), value)
 		}
-		return append(appendMembers(append(dst, '{'), node, taken), '}')
+		return append(dst, '}')
 	case yaml.SequenceNode:
 		dst = append(dst, '[')
 		for _, item := range node.Content {
-			dst = appendNode(rawjson.AppendComma(dst), item)
+			dst = AppendJSON(rawjson.AppendComma(dst), item)
 		}
 		return append(dst, ']')
 	default:
@@ -122,30 +123,42 @@ func appendNode(dst []byte, node *yaml.Node) []byte {
 
 func isMergeKey(node *yaml.Node) bool { return node.Value == "<<" && node.Style == 0 }
 
-// appendMembers writes a mapping's own keys and then those merged into it; the
-// first to take a name keeps it. taken is nil where nothing is merged.
-func appendMembers(dst []byte, mapping *yaml.Node, taken map[string]bool) []byte {
+// Members yields a mapping's own keys, and then those merged into it that no
+// nearer mapping has.
+func Members(mapping *yaml.Node) iter.Seq2[*yaml.Node, *yaml.Node] {
+	return func(yield func(key, value *yaml.Node) bool) {
+		var taken map[string]bool
+		if slices.ContainsFunc(mapping.Content, isMergeKey) {
+			taken = map[string]bool{}
+		}
+		yieldMembers(mapping, taken, true, yield)
+	}
+}
+
+func yieldMembers(mapping *yaml.Node, taken map[string]bool, own bool, yield func(key, value *yaml.Node) bool) bool {
 	var merged []*yaml.Node
 	for pair := range slices.Chunk(mapping.Content, 2) {
-		key, value := follow(pair[0]), follow(pair[1])
+		key, value := Follow(pair[0]), Follow(pair[1])
 		switch {
 		case isMergeKey(key) && value.Kind == yaml.SequenceNode:
 			merged = append(merged, value.Content...)
 		case isMergeKey(key):
 			merged = append(merged, value)
-		case !taken[key.Value]:
+		case own || !taken[key.Value]:
 			if taken != nil {
 				taken[key.Value] = true
 			}
-			dst = appendNode(rawjson.AppendName(dst, key.Value), value)
+			if !yield(key, value) {
+				return false
+			}
 		}
 	}
 	for _, other := range merged {
-		if other = follow(other); other.Kind == yaml.MappingNode {
-			dst = appendMembers(dst, other, taken)
+		if other = Follow(other); other.Kind == yaml.MappingNode && !yieldMembers(other, taken, false, yield) {
+			return false
 		}
 	}
-	return dst
+	return true
 }
 
 var decimal = sync.OnceValue(func() *regexp.Regexp {

@@ -97,7 +97,11 @@ func once(ctx context.Context, client *http.Client, r Request) (*http.Response, 
 	if err != nil && asked.Load() && !connected.Load() {
 		return nil, fmt.Errorf("%w to %s: %w", ErrNoConnection, request.URL.Host, Cause(err))
 	}
-	return response, Cause(err)
+	if err != nil {
+		return nil, Cause(err)
+	}
+	response.Request = request // a custom transport need not set it
+	return response, nil
 }
 
 // forbidReplay stops the transport from resending when a kept-alive connection

@@ -1,6 +1,11 @@
 package rawjson
 
-import "github.com/go-json-experiment/json/jsontext"
+import (
+	"bytes"
+	"encoding/json"
+
+	"github.com/go-json-experiment/json/jsontext"
+)
 
 // Append appends the value without the white space between its tokens.
 func (v Value) Append(dst []byte) []byte {
@@ -50,4 +55,13 @@ func AppendName(dst []byte, name string) []byte {
 // AppendMember appends the next member of an open object.
 func AppendMember(dst []byte, name string, value Value) []byte {
 	return value.Append(AppendName(dst, name))
+}
+
+// Marshal is json.Marshal without the escaping of <, > and &, which costs a model tokens.
+func Marshal(value any) ([]byte, error) {
+	var encoded bytes.Buffer
+	encoder := json.NewEncoder(&encoded)
+	encoder.SetEscapeHTML(false)
+	err := encoder.Encode(value)
+	return bytes.TrimSuffix(encoded.Bytes(), []byte("\n")), err
 }

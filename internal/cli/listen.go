@@ -1,0 +1,49 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"net"
+	"net/http"
+	"strings"
+	"time"
+)
+
+// listen binds to loopback unless the address names another host.
+func listen(ctx context.Context, address string) (listener net.Listener, public bool, err error) {
+	if !strings.Contains(address, ":") {
+		address = ":" + address
+	}
+	if strings.HasPrefix(address, ":") {
+		address = "127.0.0.1" + address
+	}
+	if listener, err = new(net.ListenConfig).Listen(ctx, "tcp", address); err != nil {
+		return nil, false, err
+	}
+	bound, ok := listener.Addr().(*net.TCPAddr)
+	return listener, !ok || !bound.IP.IsLoopback(), nil
+}
+
+// serveHTTP serves until ctx ends, and then lets drain finish the work in flight.
+func serveHTTP(ctx context.Context, listener net.Listener, handler http.Handler, drain func(context.Context) error, logger *slog.Logger) (err error) {
+	web := &http.Server{
+		Handler: handler, ReadHeaderTimeout: 10 * time.Second, IdleTimeout: 2 * time.Minute,
+		ErrorLog: slog.NewLogLogger(logger.Handler(), slog.LevelWarn),
+	}
+	stopped := make(chan error, 1)
+	go func() { stopped <- web.Serve(listener) }()
+	select {
+	case err = <-stopped:
+	case <-ctx.Done():
+	}
+	ctx = context.WithoutCancel(ctx)
+	err = errors.Join(err, drain(ctx))
+	// The work is over: this is only for its answers to be written.
+	ctx, cancel := context.WithTimeout(ctx, 2*time.Second)
+	defer cancel()
+	if web.Shutdown(ctx) != nil {
+		err = errors.Join(err, web.Close())
+	}
+	return err
+}

@@ -1,0 +1,137 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"log/slog"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/spf13/pflag"
+
+	"github.com/toolgate/toolgate"
+	"github.com/toolgate/toolgate/catalog"
+	"github.com/toolgate/toolgate/internal/config"
+	"github.com/toolgate/toolgate/openapi"
+)
+
+// specFlags describe sources without a configuration file.
+type specFlags struct {
+	specs                        []string
+	baseURL, bearerEnv, basicEnv string
+	apiKeyEnvs, trustedOrigins   []string
+	headers, headerEnvs          []string
+	pins, pinEnvs                []string
+	idempotencyHeader            string
+	timeout                      time.Duration
+}
+
+func (f *specFlags) flagSet() *pflag.FlagSet {
+	flags := pflag.NewFlagSet("spec", pflag.ContinueOnError)
+	flags.StringArrayVar(&f.specs, "spec", nil, "an OpenAPI document, as `[NAME=]FILE|FOLDER|URL`; NAME prefixes its tools (repeatable)")
+	flags.StringVar(&f.baseURL, "base-url", "", "send to this `URL` in place of the document's server")
+	flags.StringVar(&f.bearerEnv, "bearer-env", "", "environment `VAR` that holds a bearer token")
+	flags.StringVar(&f.basicEnv, "basic-env", "", "environment `VAR` that holds user:password")
+	flags.StringArrayVar(&f.apiKeyEnvs, "api-key-env", nil, "environment variable that holds an API key, as `[SCHEME=]VAR` (repeatable)")
+	flags.StringArrayVar(&f.headers, "header", nil, "send `'Name: value'` with every request (repeatable)")
+	flags.StringArrayVar(&f.headerEnvs, "header-env", nil, "send a secret header, as `Name=VAR` (repeatable)")
+	flags.StringArrayVar(&f.pins, "pin", nil, "fix an argument and hide it, as `ARG=text` (repeatable)")
+	flags.StringArrayVar(&f.pinEnvs, "pin-env", nil, "fix a secret argument and hide it, as `ARG=VAR` (repeatable)")
+	flags.StringArrayVar(&f.trustedOrigins, "trusted-origin", nil, "another `ORIGIN` in the document that may get the credentials (repeatable)")
+	flags.StringVar(&f.idempotencyHeader, "idempotency-header", "", "the `HEADER` by which the API recognises a repeated write")
+	flags.DurationVar(&f.timeout, "timeout", 0, "limit of one call, retries included (default 3m)")
+	return flags
+}
+
+// sources returns a source for each --spec.
+func (f *specFlags) sources(logger *slog.Logger) (sources []catalog.Source, err error) {
+	settings, err := f.settings(logger)
+	if err != nil {
+		return nil, err
+	}
+	for _, spec := range f.specs {
+		source := openapi.Source{Location: spec, Settings: settings, CacheDir: config.CacheDir("documents")}
+		// A URL's own = comes after a slash, which no name has.
+		if name, location, named := strings.Cut(spec, "="); named && !strings.ContainsAny(name, `/\`) {
+			source.Settings.Provider, source.Location = name, location
+		}
+		sources = append(sources, catalog.Source{Name: strconv.Itoa(len(sources) + 1), Loader: source})
+	}
+	return sources, nil
+}
+
+func (f *specFlags) settings(logger *slog.Logger) (toolgate.Settings, error) {
+	r := flagReader{}
+	s := toolgate.Settings{
+		BaseURL: f.baseURL, TrustedOrigins: f.trustedOrigins, IdempotencyHeader: f.idempotencyHeader, Timeout: f.timeout, Logger: logger,
+		Headers: r.pairs("--header", ":", f.headers),
+		Pin:     map[string]any{},
+		Auth: toolgate.Auth{
+			Bearer:  r.secret("--bearer-env", f.bearerEnv),
+			Basic:   r.secret("--basic-env", f.basicEnv),
+			Headers: r.secrets("--header-env", f.headerEnvs),
+			Pin:     r.secrets("--pin-env", f.pinEnvs),
+		},
+	}
+	for name, value := range r.pairs("--pin", "=", f.pins) {
+		s.Pin[name] = value
+	}
+	var byScheme []string
+	for _, variable := range f.apiKeyEnvs {
+		if strings.Contains(variable, "=") {
+			byScheme = append(byScheme, variable)
+		} else if s.Auth.APIKey != "" {
+			return s, errors.New("give each of several API keys its scheme's name, as --api-key-env SCHEME=VAR")
+		} else {
+			s.Auth.APIKey = r.secret("--api-key-env", variable)
+		}
+	}
+	s.Auth.APIKeys = r.secrets("--api-key-env", byScheme)
+	if r.sawSecret && len(f.specs) > 1 && f.baseURL == "" {
+		return s, errors.New("these credentials would go to the servers of several documents; " +
+			"add --base-url, or give each its own in a --config file")
+	}
+	return s, r.err
+}
+
+// flagReader keeps the first error. No error repeats a flag's value, which may be a misplaced secret.
+type flagReader struct {
+	err       error
+	sawSecret bool
+}
+
+func (r *flagReader) fail(format string, args ...any) {
+	if r.err == nil {
+		r.err = fmt.Errorf(format, args...)
+	}
+}
+
+func (r *flagReader) secret(flag, variable string) string {
+	r.sawSecret = r.sawSecret || variable != ""
+	value, err := config.Variable(variable).Value()
+	if err != nil {
+		r.fail("%s: %w", flag, err)
+	}
+	return value
+}
+
+func (r *flagReader) pairs(flag, separator string, given []string) map[string]string {
+	pairs := map[string]string{}
+	for _, pair := range given {
+		name, value, ok := strings.Cut(pair, separator)
+		if !ok || strings.TrimSpace(name) == "" || separator == "=" && value == "" {
+			r.fail("%s takes a name, %q and a value", flag, separator)
+		}
+		pairs[strings.TrimSpace(name)] = strings.TrimSpace(value)
+	}
+	return pairs
+}
+
+func (r *flagReader) secrets(flag string, given []string) map[string]string {
+	secrets := r.pairs(flag, "=", given)
+	for name, variable := range secrets {
+		secrets[name] = r.secret(flag, variable)
+	}
+	return secrets
+}

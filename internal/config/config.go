@@ -1,0 +1,137 @@
+// Package config reads toolgate's configuration file.
+package config
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/toolgate/toolgate"
+	"github.com/toolgate/toolgate/internal/datafile"
+	"github.com/toolgate/toolgate/search"
+)
+
+const formatVersion = 1
+
+// File is a configuration, checked for everything but its secrets and its sources' being up.
+type File struct {
+	Version int               `yaml:"version"`
+	Sources map[string]Source `yaml:"sources"`
+	Agents  map[string]Agent  `yaml:"agents"`
+	Search  Search            `yaml:"search"`
+	Limits  Limits            `yaml:"limits"`
+
+	// Path is where it was read from.
+	Path string `yaml:"-"`
+
+	places places
+}
+
+// Limits are toolgate.Limits, with units.
+type Limits struct {
+	Document    Size `yaml:"document"`
+	Depth       int  `yaml:"depth"`
+	Arguments   Size `yaml:"arguments"`
+	Reply       Size `yaml:"reply"`
+	ModelSchema Size `yaml:"model_schema"`
+	ModelResult Size `yaml:"model_result"`
+}
+
+// Resolved returns the limits with their defaults filled in.
+func (l Limits) Resolved() toolgate.Limits {
+	return toolgate.Settings{Limits: toolgate.Limits{
+		Document: int(l.Document), Depth: l.Depth, Arguments: int(l.Arguments), Reply: int(l.Reply),
+		ModelSchema: int(l.ModelSchema), ModelResult: int(l.ModelResult),
+	}}.WithDefaults().Limits
+}
+
+// Search configures search.
+type Search struct {
+	Embeddings *struct {
+		URL    string   `yaml:"url"`
+		Model  string   `yaml:"model"`
+		KeyEnv Variable `yaml:"key_env"`
+	} `yaml:"embeddings"`
+}
+
+// Load reads and checks the file at path. Its errors give the file and line.
+func Load(path string) (*File, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	limits := datafile.Limits{Size: 64 << 20, Depth: 100}
+	text, err := datafile.Text(file, -1, limits)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", path, err)
+	}
+	root, err := datafile.YAML(text, limits)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", path, err)
+	}
+	if root == nil {
+		return nil, fmt.Errorf("%s: the file is empty; it needs at least a source under sources", path)
+	}
+	f := &File{Path: path, places: places{}}
+	if err := f.decode(root); err != nil {
+		return nil, err
+	}
+	if f.Version != 0 && f.Version != formatVersion {
+		return nil, f.errorAt(fmt.Errorf("this toolgate reads version %d; upgrade it", formatVersion), "version")
+	}
+	return f, errors.Join(f.checkSources(), f.checkAgents())
+}
+
+// errorAt says where in the file the value under some keys is.
+func (f *File) errorAt(err error, keys ...string) error {
+	if err == nil {
+		return nil
+	}
+	return fmt.Errorf("%s:%d: %s: %w", f.Path, f.places.lineOf(keys), strings.Join(keys, "."), err)
+}
+
+// resolve makes a relative path start at the file.
+func (f *File) resolve(path string) string {
+	if filepath.IsAbs(path) {
+		return path
+	}
+	return filepath.Join(filepath.Dir(f.Path), path)
+}
+
+// Embedder returns the configured embedder, or nil.
+func (f *File) Embedder() (search.Embedder, error) {
+	e := f.Search.Embeddings
+	if e == nil {
+		return nil, nil
+	}
+	key, err := e.KeyEnv.Value()
+	if err != nil {
+		return nil, f.errorAt(err, "search", "embeddings", "key_env")
+	}
+	embedder, err := search.OpenAIEmbedder(e.URL, e.Model, key)
+	return embedder, f.errorAt(err, "search", "embeddings")
+}
+
+// Home returns the folder of toolgate's state, which may not exist yet.
+func Home() (string, error) {
+	if home := os.Getenv("TOOLGATE_HOME"); home != "" {
+		return home, nil
+	}
+	user, err := os.UserHomeDir()
+	if err != nil {
+		return "", fmt.Errorf("%w; set TOOLGATE_HOME to a folder for toolgate's state", err)
+	}
+	return filepath.Join(user, ".toolgate"), nil
+}
+
+// CacheDir returns the folder for one kind of cached thing, or nothing if there is no home.
+func CacheDir(kind string) string {
+	home, err := Home()
+	if err != nil {
+		return ""
+	}
+	return filepath.Join(home, "cache", kind)
+}

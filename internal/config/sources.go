@@ -1,0 +1,188 @@
+package config
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"log/slog"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/toolgate/toolgate"
+	"github.com/toolgate/toolgate/catalog"
+	"github.com/toolgate/toolgate/internal/expr"
+	"github.com/toolgate/toolgate/internal/rawjson"
+	"github.com/toolgate/toolgate/mcpclient"
+	"github.com/toolgate/toolgate/openapi"
+)
+
+// Source is one entry under sources. Its key is the provider's name.
+type Source struct {
+	OpenAPI string `yaml:"openapi"`
+	MCP     *MCP   `yaml:"mcp"`
+
+	Identity
+	Accounts map[string]Account `yaml:"accounts"`
+
+	Tools             []string          `yaml:"tools"`
+	Effects           map[string]string `yaml:"effects"`
+	ErrorWhen         string            `yaml:"error_when"`
+	IdempotencyHeader string            `yaml:"idempotency_header"`
+	Redact            []string          `yaml:"redact"`
+	Timeout           time.Duration     `yaml:"timeout"`
+	TrustedOrigins    []string          `yaml:"trusted_origins"`
+}
+
+// MCP is an upstream MCP server.
+type MCP struct {
+	Command          []string    `yaml:"command"`
+	Env              Environment `yaml:"env"`
+	URL              string      `yaml:"url"`
+	TrustAnnotations bool        `yaml:"trust_annotations"`
+}
+
+// Account is one entry under a source's accounts. Its key is its id.
+type Account struct {
+	Name string `yaml:"name"`
+	Identity
+	Env Environment `yaml:"env"` // for an MCP command
+}
+
+func (f *File) checkSources() error {
+	var problems []error
+	for _, name := range f.SourceNames() {
+		s := f.Sources[name]
+		fail := func(err error, keys ...string) {
+			problems = append(problems, f.errorAt(err, slices.Concat([]string{"sources", name}, keys)...))
+		}
+		isCommand := s.MCP != nil && len(s.MCP.Command) > 0
+		switch {
+		case name == "" || strings.Trim(strings.ToLower(name), "abcdefghijklmnopqrstuvwxyz0123456789_-") != "":
+			fail(errors.New("a source's name begins its tools' names, so use only a to z, digits, _ and -"))
+		case (s.OpenAPI == "") == (s.MCP == nil):
+			fail(errors.New("give it one of openapi and mcp"))
+		case s.MCP != nil && isCommand == (s.MCP.URL != ""):
+			fail(errors.New("give it one of command and url"), "mcp")
+		case s.MCP != nil && s.BaseURL != "":
+			fail(errors.New("an MCP server's address goes in mcp.url"), "base_url")
+		case s.MCP != nil && !isCommand && s.MCP.Env != nil:
+			fail(errors.New("only a command has an environment"), "mcp", "env")
+		}
+		fail(checkGlobs(s.Tools), "tools")
+		fail(s.check())
+		for id, account := range s.Accounts {
+			fail(account.check(), "accounts", id)
+			if account.Env != nil && !isCommand {
+				fail(errors.New("only an MCP command has an environment"), "accounts", id, "env")
+			}
+		}
+		_, err := compileErrorWhen(s.ErrorWhen)
+		fail(err, "error_when")
+	}
+	return errors.Join(problems...)
+}
+
+func checkGlobs(globs []string) error {
+	if globs != nil && len(globs) == 0 {
+		return errEmptyList
+	}
+	return toolgate.Globs(globs).Check()
+}
+
+var errEmptyList = errors.New("an empty list could mean all or none; remove the key for all")
+
+// SourceNames returns the sources' names in the order of the file.
+func (f *File) SourceNames() []string { return keysInOrder(f, f.Sources, "sources") }
+
+func keysInOrder[V any](f *File, members map[string]V, under ...string) []string {
+	lines := map[string]int{}
+	for key := range members {
+		lines[key] = f.places.lineOf(append(slices.Clip(under), key))
+	}
+	return slices.SortedFunc(maps.Keys(members), func(a, b string) int { return cmp.Or(lines[a]-lines[b], strings.Compare(a, b)) })
+}
+
+// Catalog returns the sources, ready to load. A secret that is not set is no error
+// here, so that tools can be listed without it: it is in missing, and calls that
+// need it are refused.
+func (f *File) Catalog(logger *slog.Logger) (sources []catalog.Source, missing Missing, err error) {
+	missing = Missing{}
+	for _, name := range f.SourceNames() {
+		loader, err := f.loader(name, logger, missing)
+		if err != nil {
+			return nil, nil, f.errorAt(err, "sources", name)
+		}
+		sources = append(sources, catalog.Source{Name: name, Loader: loader, Tools: f.Sources[name].Tools})
+	}
+	return sources, missing, nil
+}
+
+func (f *File) loader(name string, logger *slog.Logger, missing Missing) (catalog.Loader, error) {
+	s := f.Sources[name]
+	settings := toolgate.Settings{
+		Provider: name, TrustedOrigins: s.TrustedOrigins, Timeout: s.Timeout, IdempotencyHeader: s.IdempotencyHeader,
+		Redact: s.Redact, Limits: f.Limits.Resolved(), Logger: logger, Effects: map[string]toolgate.Effect{},
+	}
+	for glob, effect := range s.Effects {
+		settings.Effects[glob] = toolgate.Effect(strings.ToLower(effect))
+	}
+	settings.ErrorWhen, _ = compileErrorWhen(s.ErrorWhen) // checked when the file was loaded
+
+	server := mcpclient.Server{AccountEnv: map[string]mcpclient.Env{}}
+	secrets := secretReader{file: f, keys: []string{"sources", name}}
+	if s.MCP != nil {
+		s.BaseURL = s.MCP.URL
+		server.Env = secrets.environment(s.MCP.Env, "mcp", "env")
+	}
+	own := secrets.account(s.Identity)
+	settings.BaseURL, settings.Auth, settings.Headers, settings.Pin = own.BaseURL, own.Auth, own.Headers, own.Pin
+	missing.add(name, "", secrets.missing)
+	for _, id := range keysInOrder(f, s.Accounts, "sources", name, "accounts") {
+		secrets := secretReader{file: f, keys: []string{"sources", name, "accounts", id}}
+		server.AccountEnv[id] = secrets.environment(s.Accounts[id].Env, "env")
+		account := secrets.account(s.Accounts[id].Identity)
+		account.ID, account.Name = id, s.Accounts[id].Name
+		settings.Accounts = append(settings.Accounts, account)
+		missing.add(name, id, secrets.missing)
+	}
+	if s.MCP != nil {
+		server.Command, server.Dir, server.TrustAnnotations = s.MCP.Command, f.resolve("."), s.MCP.TrustAnnotations
+		return mcpclient.New(server, settings)
+	}
+	source := openapi.Source{Location: s.OpenAPI, Settings: settings, CacheDir: CacheDir("documents")}
+	if !source.Remote() {
+		source.Location = f.resolve(s.OpenAPI)
+	}
+	_, err := toolgate.NewSource(settings, nil)
+	return source, err
+}
+
+// IsLocal reports whether a source is a document on this machine, which will not mend by itself.
+func (f *File) IsLocal(source string) bool {
+	location := f.Sources[source].OpenAPI
+	return location != "" && !openapi.Source{Location: location}.Remote()
+}
+
+func compileErrorWhen(condition string) (func(*toolgate.Result) (bool, error), error) {
+	if condition == "" {
+		return nil, nil
+	}
+	env := expr.NewEnv(map[string]expr.Type{"body": expr.Any, "status": expr.Number, "headers": expr.TextMap})
+	program, err := env.Compile(condition, expr.Bool)
+	if err != nil {
+		return nil, err
+	}
+	return func(reply *toolgate.Result) (bool, error) {
+		headers := map[string]string{}
+		for name := range reply.Header {
+			headers[strings.ToLower(name)] = reply.Header.Get(name)
+		}
+		failed, err := program.Bool(expr.Vars{"body": expr.JSON(rawjson.Trusted(reply.Body)), "status": reply.Status, "headers": headers})
+		if err != nil {
+			return false, fmt.Errorf("error_when: %w", err)
+		}
+		return failed, nil
+	}, nil
+}

@@ -1,0 +1,158 @@
+// Package mcpclient makes an MCP server a source of tools, whether it is a command
+// to run or a URL. Each account has a connection of its own, made when it is first
+// needed and again after it breaks.
+package mcpclient
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/http"
+	"sync"
+
+	"github.com/modelcontextprotocol/go-sdk/mcp"
+
+	"github.com/toolgate/toolgate"
+	"github.com/toolgate/toolgate/internal/httpsend"
+)
+
+// Server says how to reach an MCP server. Set Command, or else the BaseURL of the
+// source's settings to the server's streamable HTTP endpoint.
+type Server struct {
+	Command []string
+	Dir     string
+
+	// Env is the command's environment, beside basics such as PATH and HOME.
+	// Nothing else is inherited.
+	Env Env
+
+	// AccountEnv adds to Env by account id, since a command takes its credentials there.
+	AccountEnv map[string]Env
+
+	// TrustAnnotations lets the server say which of its tools only read. Without
+	// it, each is a write.
+	TrustAnnotations bool
+}
+
+// Env holds environment variables.
+type Env struct {
+	Plain  map[string]string
+	Secret map[string]string // masked wherever the server repeats them
+}
+
+// Client is a source of tools. It is safe for concurrent use.
+type Client struct {
+	server   Server
+	settings toolgate.Settings
+	http     *http.Client
+	lister   *toolgate.Tool
+	changes  chan struct{}
+
+	mu     sync.Mutex
+	links  map[linkKey]*link
+	closed bool
+}
+
+// New checks the settings and returns a client that has not connected yet.
+func New(server Server, settings toolgate.Settings) (*Client, error) {
+	c := &Client{
+		server: server, settings: settings.WithDefaults(), http: httpsend.Client(settings.HTTPClient),
+		changes: make(chan struct{}, 1), links: map[linkKey]*link{},
+	}
+	if len(server.Command) > 0 && settings.BaseURL != "" {
+		return nil, errors.New("an MCP server has a command or a URL, not both")
+	}
+	if _, err := toolgate.NewSource(settings, nil); err != nil {
+		return nil, err
+	}
+	// Listing takes the call path too, for its credentials, retries and timeout.
+	listing := toolgate.Settings{
+		BaseURL: settings.BaseURL, Auth: settings.Auth, Headers: settings.Headers, Accounts: settings.Accounts,
+		Timeout: min(c.settings.Timeout, connectTimeout), Logger: settings.Logger,
+	}
+	tools, err := toolgate.NewSource(listing, []toolgate.Definition{{ID: "listing", Effect: toolgate.Read, Action: &action{client: c}}})
+	if err != nil {
+		return nil, err
+	}
+	c.lister = tools.Lookup("listing")
+	return c, nil
+}
+
+// Load lists the server's tools, as the first account that it answers. Call it
+// again after [Client.Changes] signals; tools from before keep working.
+func (c *Client) Load(ctx context.Context) (*toolgate.Set, error) {
+	const mostTried = 3
+	listers := []*toolgate.Tool{c.lister}
+	if accounts := c.settings.Accounts; len(accounts) > 0 {
+		listers = nil
+		for _, account := range accounts[:min(len(accounts), mostTried)] {
+			listers = append(listers, c.lister.WithAccount(account.ID))
+		}
+	}
+	var failures []error
+	for _, lister := range listers {
+		result, err := lister.Call(ctx, nil)
+		if err == nil {
+			return c.tools(result)
+		}
+		failures = append(failures, errors.Unwrap(err))
+	}
+	return nil, fmt.Errorf("listing its tools: %w", errors.Join(failures...))
+}
+
+// listed is one entry of tools/list.
+type listed struct {
+	Name, Title, Description  string
+	InputSchema, OutputSchema json.RawMessage
+	Annotations               *mcp.ToolAnnotations
+}
+
+func (c *Client) tools(listing *toolgate.Result) (*toolgate.Set, error) {
+	var all []listed
+	if err := listing.Decode(&all); err != nil {
+		return nil, err
+	}
+	definitions := make([]toolgate.Definition, len(all))
+	for i, tool := range all {
+		definitions[i] = toolgate.Definition{ID: tool.Name, Effect: c.effectOf(tool.Annotations), Action: &action{client: c, tool: &all[i]}}
+	}
+	return toolgate.NewSource(c.settings, definitions)
+}
+
+func (c *Client) effectOf(hints *mcp.ToolAnnotations) toolgate.Effect {
+	switch {
+	case !c.server.TrustAnnotations || hints == nil:
+		return toolgate.Write
+	case hints.ReadOnlyHint:
+		return toolgate.Read
+	case hints.DestructiveHint == nil || *hints.DestructiveHint: // the protocol's default
+		return toolgate.Destructive
+	}
+	return toolgate.Write
+}
+
+// Changes signals when the server's tools may have changed: it said so, or the
+// connection that listed them broke.
+func (c *Client) Changes() <-chan struct{} { return c.changes }
+
+func (c *Client) changed() {
+	select {
+	case c.changes <- struct{}{}:
+	default:
+	}
+}
+
+// Close waits for the calls in flight, and ends every connection and command.
+func (c *Client) Close() error {
+	c.mu.Lock()
+	links := c.links
+	c.links, c.closed = nil, true
+	c.mu.Unlock()
+	var closing sync.WaitGroup
+	for _, l := range links {
+		closing.Go(l.close)
+	}
+	closing.Wait()
+	return nil
+}

@@ -1,0 +1,98 @@
+package openapi
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"net/http"
+	"net/url"
+
+	"github.com/toolgate/toolgate/internal/datafile"
+	"github.com/toolgate/toolgate/internal/httpsend"
+)
+
+// errUnavailable marks a file that exists, as far as we know, but could not be read.
+var errUnavailable = errors.New("could not be fetched")
+
+func (a *api) fetchDocument(ctx context.Context, raw string) (*document, error) {
+	location, err := url.Parse(raw)
+	if err != nil {
+		return nil, fmt.Errorf("the document's URL: %w", httpsend.Cause(err))
+	}
+	name := httpsend.Display(location)
+	got, err := a.fetch(ctx, httpsend.Request{URL: raw}, a.limits())
+	if err == nil {
+		location, err = url.Parse(got.Location)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", name, err)
+	}
+	// Other files are fetched when first needed, which is after Load has returned.
+	later := context.WithoutCancel(ctx)
+	d, err := a.newDocument(name, location, got.text, func(other *url.URL, limits datafile.Limits) (string, error) {
+		if httpsend.Origin(other.String()) != httpsend.Origin(got.Location) {
+			return "", errors.New("a remote document may refer only to its own origin")
+		}
+		part, err := a.fetch(later, httpsend.Request{URL: other.String(), SameOrigin: true}, limits)
+		if err != nil {
+			return "", err
+		}
+		a.keep(other.String(), part)
+		return part.text, nil
+	})
+	if err == nil { // a login page in its place must not displace the copy
+		a.keep(raw, got)
+	}
+	return d, err
+}
+
+func (a *api) keep(address string, got *fetched) {
+	if err := a.cache.write(address, got); err != nil {
+		a.settings.Logger.Warn("a document could not be cached", "reason", err.Error())
+	}
+}
+
+func (a *api) fetch(ctx context.Context, request httpsend.Request, limits datafile.Limits) (*fetched, error) {
+	kept := a.cache.read(request.URL, limits)
+	got, err := a.download(ctx, request, kept, limits)
+	if kept != nil && isUnavailable(err) && !errors.Is(err, datafile.ErrTooLarge) && ctx.Err() == nil {
+		a.settings.Logger.Warn("using the cached copy of a document", "document", kept.Location, "reason", err.Error())
+		return kept, nil
+	}
+	return got, err
+}
+
+func (a *api) download(ctx context.Context, request httpsend.Request, kept *fetched, limits datafile.Limits) (*fetched, error) {
+	timeout := a.settings.Timeout
+	ctx, cancel := context.WithTimeoutCause(ctx, timeout, fmt.Errorf("it took longer than the timeout of %v", timeout))
+	defer cancel()
+	request.Method = http.MethodGet
+	request.Header = http.Header{"Accept": {"application/json, application/yaml, */*"}, "User-Agent": {userAgent}}
+	if kept != nil && kept.ETag != "" {
+		request.Header.Set("If-None-Match", kept.ETag)
+	} else if kept != nil && kept.LastModified != "" {
+		request.Header.Set("If-Modified-Since", kept.LastModified)
+	}
+	response, err := httpsend.Do(ctx, a.client, request)
+	if err != nil {
+		return nil, fmt.Errorf("%w: %w", errUnavailable, err)
+	}
+	defer response.Body.Close()
+	switch status := response.StatusCode; {
+	case status == http.StatusNotModified && kept != nil:
+		return kept, nil
+	case status == http.StatusNotFound, status == http.StatusGone:
+		return nil, fmt.Errorf("%w (HTTP %s)", fs.ErrNotExist, response.Status)
+	case status != http.StatusOK:
+		return nil, fmt.Errorf("%w: HTTP %s", errUnavailable, response.Status)
+	}
+	got := &fetched{
+		Location: httpsend.Display(response.Request.URL), ETag: response.Header.Get("ETag"),
+		LastModified: response.Header.Get("Last-Modified"), fresh: true,
+	}
+	if got.text, err = datafile.Text(response.Body, response.ContentLength, limits); err != nil {
+		return nil, fmt.Errorf("%w: %w", errUnavailable, err)
+	}
+	return got, nil
+}

@@ -1,0 +1,159 @@
+package search
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/toolgate/toolgate"
+)
+
+// reranked is how many of the best matches by words get a closer look.
+const reranked = 300
+
+// match is an entry with a score.
+type match struct {
+	entry uint32
+	score float32
+	fit   float32 // the share of the query that it accounts for
+}
+
+func byScore(a, b match) int {
+	return cmp.Or(cmp.Compare(b.score, a.score), cmp.Compare(a.entry, b.entry))
+}
+
+// tally is one entry's running score.
+type tally struct {
+	score    float32
+	covered  float32 // the rarity of the concepts matched
+	best     float32 // what the current concept has added
+	concept  uint16  // the current concept, from 1
+	specific bool    // more than a general verb matched
+}
+
+// rank returns the best matches by words among the tools in scope.
+func (x *Index) rank(scope *toolgate.Set, text string, top int) []match {
+	q := x.analyse(text)
+	tallies, _ := x.scratch.Get().(*[]tally)
+	if tallies == nil {
+		tallies = new(make([]tally, len(x.entries)))
+	}
+	defer x.scratch.Put(tallies)
+	defer clear(*tallies)
+
+	whole := x.score(q, *tallies)
+	onlyVerbs := !slices.ContainsFunc(q.concepts, func(c concept) bool { return !c.general })
+	best := x.newSelection(scope, max(top, reranked))
+	for i, t := range *tallies {
+		if t.specific || onlyVerbs && t.score > 0 {
+			if t.score*2 < best.floor { // no provider's name could lift it
+				continue
+			}
+			best.offer(match{uint32(i), t.score * (1 + q.named[x.entries[i].provider]), t.covered / whole})
+		}
+	}
+	matches := best.sorted()
+	for i := range matches {
+		matches[i].score *= q.closeness(&x.entries[matches[i].entry])
+	}
+	slices.SortFunc(matches, byScore)
+	return matches[:min(len(matches), top)]
+}
+
+// score counts a word and its synonyms once, as the best of them. It returns the rarity of the whole query.
+func (x *Index) score(q *query, tallies []tally) (whole float32) {
+	for i, c := range q.concepts {
+		number, worth := uint16(i+1), c.rarity
+		if c.general {
+			worth *= verbWeight
+		}
+		whole += worth
+		for _, f := range c.forms {
+			postings := x.postingsOf(f.term)
+			scale := f.weight * worth * min(1, x.rarity(len(postings))/c.rarity) // a rare synonym is no better than the word
+			for _, p := range postings {
+				t := &tallies[p.entry]
+				if t.concept != number {
+					t.concept, t.best, t.covered, t.specific = number, 0, t.covered+worth*f.weight, t.specific || !c.general
+				}
+				if gain := scale*p.weight - t.best; gain > 0 {
+					t.score, t.best = t.score+gain, t.best+gain
+				}
+			}
+		}
+	}
+	return whole
+}
+
+// closeness weighs what words alone miss: whether the tool does what the verb
+// asks, and whether it is about the things asked for and no others. A long query
+// is a story more than a command, so these count for less in it.
+func (q *query) closeness(e *entry) float32 {
+	const commandLength = 6
+	factor := q.intent.agreement(e.intent)
+	factor *= 1 + 0.3*q.coverage(e.path) + 0.3*q.coverage(e.path[e.last:]) + 0.4*q.coverage(e.title)
+	if q.plural && e.single {
+		factor *= 0.9
+	}
+	if e.deprecated {
+		factor *= 0.9
+	}
+	strength := min(1, commandLength/float32(len(q.concepts)))
+	return 1 + (factor-1)*strength*strength
+}
+
+// coverage is the share of terms that the query has.
+func (q *query) coverage(terms []term) float32 {
+	covered := float32(0)
+	for _, t := range terms {
+		weight := float32(0)
+		for i := range q.concepts {
+			weight = max(weight, q.concepts[i].weightOf(t))
+		}
+		covered += weight
+	}
+	return covered / float32(max(len(terms), 1))
+}
+
+func (asked intent) agreement(offered intent) float32 {
+	switch {
+	case asked == noIntent || offered == noIntent:
+		return 1
+	case asked == offered:
+		return 1.2
+	case asked == toRead || offered == toRead:
+		return 0.7
+	case asked == toAct || offered == toAct:
+		return 1
+	}
+	return 0.8
+}
+
+// selection keeps the best matches that are in scope. The scope is applied before
+// the cut, so tools that a caller cannot use never crowd out those that it can.
+type selection struct {
+	index   *Index
+	scope   *toolgate.Set
+	size    int
+	floor   float32
+	matches []match
+}
+
+func (x *Index) newSelection(scope *toolgate.Set, size int) *selection {
+	size = min(size, len(x.entries))
+	return &selection{index: x, scope: scope, size: size, matches: make([]match, 0, 2*size)}
+}
+
+func (s *selection) offer(m match) {
+	if m.score <= s.floor || s.scope != s.index.tools && s.scope.Lookup(s.index.entries[m.entry].tool.Name()) == nil {
+		return
+	}
+	if s.matches = append(s.matches, m); len(s.matches) == 2*s.size {
+		s.matches = s.sorted()
+		s.floor = s.matches[s.size-1].score
+	}
+}
+
+func (s *selection) sorted() []match {
+	slices.SortFunc(s.matches, byScore)
+	return s.matches[:min(len(s.matches), s.size)]
+}

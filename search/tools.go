@@ -1,0 +1,162 @@
+package search
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/toolgate/toolgate"
+	"github.com/toolgate/toolgate/internal/rawjson"
+	"github.com/toolgate/toolgate/internal/words"
+)
+
+// Tools indexes a set and returns its search-and-execute tools; see [Index.Tools].
+func Tools(tools *toolgate.Set) *toolgate.Set { return NewIndex(tools).Tools(tools) }
+
+// Tools returns search_actions, execute_action and, if there are several accounts,
+// list_accounts. They reach only scope, which is the indexed set or one narrowed
+// or bound from it. Binding, confining or wrapping the result does so to scope.
+func (x *Index) Tools(scope *toolgate.Set) *toolgate.Set {
+	about := describe(scope)
+	accountAdvice := ""
+	if len(about.accounts) > 1 {
+		accountAdvice = " If a hit has several available_accounts, pass one as account_id; ask the user if it is not clear which."
+	}
+	all := []*toolgate.Tool{
+		toolgate.Func("search_actions", fmt.Sprintf(searchDescription, about.actions, about.subject()), toolgate.Read, x.searchActions).Over(scope),
+		toolgate.Dispatcher[executeInput]("execute_action", fmt.Sprintf(executeDescription, about.subject())+accountAdvice, scope, route),
+	}
+	if len(about.accounts) > 1 {
+		all = append(all, toolgate.Func("list_accounts", accountsDescription, toolgate.Read, listAccounts).Over(scope))
+	}
+	tools, _ := toolgate.NewSet(all...) // the names differ
+	return tools
+}
+
+const (
+	searchDescription = "Find the right action among the %d available%s. Search before you execute. " +
+		`Ask for one action at a time, as a verb and a thing in the words that an API would use, and name the product if you know it: "create refund", "list open issues". ` +
+		"Leave out ids, names and other values. Give two or three other phrasings in also. " +
+		"Each hit has an action_id, its effect (read, write or destructive), its input_schema and an example_request for execute_action."
+	executeDescription = "Run one action%s, by the action_id that search_actions gave. " +
+		"Put its arguments under path, query, header and body as its input_schema and example_request show, with real values in place of the example's. " +
+		"If the reply may be large, pass a jq filter as select. Never repeat a write whose outcome is unknown: check with a read first."
+	accountsDescription = "List the accounts that actions can run on, to find the account_id for a name."
+)
+
+// overview is what a scope holds.
+type overview struct {
+	actions   int
+	providers []string
+	accounts  []accountEntry
+}
+
+type accountEntry struct {
+	toolgate.AccountInfo
+	Provider string `json:"provider,omitempty"`
+}
+
+func describe(scope *toolgate.Set) (o overview) {
+	type binding struct{ provider, account string }
+	bindings, providers, accounts := map[binding]bool{}, map[string]bool{}, map[accountEntry]bool{}
+	for tool := range scope.All() {
+		o.actions++
+		b := binding{tool.Provider(), tool.Account()}
+		if bindings[b] {
+			continue
+		}
+		bindings[b] = true
+		if name := providerName(tool, tool.Doc().API); name != "" && !providers[name] {
+			providers[name], o.providers = true, append(o.providers, words.Clip(name, 60))
+		}
+		for _, info := range tool.Accounts() {
+			if entry := (accountEntry{info, tool.Provider()}); !accounts[entry] {
+				accounts[entry], o.accounts = true, append(o.accounts, entry)
+			}
+		}
+	}
+	return o
+}
+
+// subject names as many providers as keep a description within the 1,024 characters that every model API takes.
+func (o overview) subject() string {
+	const room = 450
+	if len(o.providers) == 0 {
+		return ""
+	}
+	shown, size := 0, 0
+	for ; shown < len(o.providers) && size+len(o.providers[shown]) < room; shown++ {
+		size += len(o.providers[shown]) + len(", ")
+	}
+	return " in " + words.List(o.providers, shown)
+}
+
+type executeInput struct {
+	ActionID  string                     `json:"action_id" jsonschema:"From a hit of search_actions."`
+	Path      map[string]json.RawMessage `json:"path,omitempty" jsonschema:"Path parameters."`
+	Query     map[string]json.RawMessage `json:"query,omitempty" jsonschema:"Query parameters."`
+	Header    map[string]json.RawMessage `json:"header,omitempty" jsonschema:"Header parameters."`
+	Cookie    map[string]json.RawMessage `json:"cookie,omitempty" jsonschema:"Cookie parameters."`
+	Body      json.RawMessage            `json:"body,omitempty" jsonschema:"The request body, as JSON and not as a string of JSON; usually an object."`
+	AccountID string                     `json:"account_id,omitempty" jsonschema:"One of the hit's available_accounts, if it has several."`
+	Select    string                     `json:"select,omitempty" jsonschema:"A jq filter for the reply, such as [.data[] | {id, name}]."`
+}
+
+func route(args json.RawMessage) toolgate.Route {
+	var r toolgate.Route
+	r.Request = []byte{'{'}
+	for name, value := range rawjson.Trusted(args).Members() {
+		switch name {
+		case "action_id":
+			r.Tool = value.Text()
+		case "account_id":
+			r.Account = value.Text()
+		case "select":
+			r.Select = value.Text()
+		default:
+			r.Request = rawjson.AppendMember(r.Request, name, value)
+		}
+	}
+	r.Request = append(r.Request, '}')
+	return r
+}
+
+type accountsInput struct {
+	Match string `json:"match,omitempty" jsonschema:"List only those whose id, name or provider has this text."`
+}
+
+type accountsReply struct {
+	Accounts []accountEntry `json:"accounts"`
+	Note     string         `json:"note,omitempty"`
+}
+
+func listAccounts(ctx context.Context, in accountsInput) (accountsReply, error) {
+	const most = 200
+	found := slices.DeleteFunc(describe(toolgate.Reach(ctx)).accounts, func(a accountEntry) bool {
+		return !strings.Contains(strings.ToLower(a.ID+"\n"+a.Name+"\n"+a.Provider), strings.ToLower(in.Match))
+	})
+	reply := accountsReply{Accounts: append([]accountEntry{}, found[:min(len(found), most)]...)}
+	if len(found) > most {
+		reply.Note = fmt.Sprintf("These are the first %d of %d. Narrow them with match.", most, len(found))
+	}
+	return reply, nil
+}
+
+type searchInput struct {
+	Query string   `json:"query" jsonschema:"The action that you need, such as: create refund."`
+	Also  []string `json:"also,omitempty" jsonschema:"Up to four other phrasings of the same need."`
+	Top   int      `json:"top,omitempty" jsonschema:"How many hits to return: 5 unless given, and 20 at most."`
+}
+
+func (x *Index) searchActions(ctx context.Context, in searchInput) (searchReply, error) {
+	const mostOthers, usualTop, mostTop = 4, 5, 20
+	hits := x.Search(ctx, Query{
+		Phrasings: append([]string{in.Query}, in.Also[:min(len(in.Also), mostOthers)]...),
+		Top:       min(cmp.Or(max(in.Top, 0), usualTop), mostTop),
+		Scope:     toolgate.Reach(ctx),
+	})
+	return replyOf(hits, x.semantic.Load() != nil), nil
+}
