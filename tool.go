@@ -101,6 +101,15 @@ func (t *Tool) Params() ([]Param, error) {
 	return layout.shown, nil
 }
 
+// MappedParams is Params for the arguments of a prepared [Call], after transformers.
+func (t *Tool) MappedParams() ([]Param, error) {
+	layout, _, err := t.layout()
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", t.name, err)
+	}
+	return layout.mapped, nil
+}
+
 // Check does now the work that a first call would, and reports a flaw that would
 // stop every call.
 func (t *Tool) Check() error {

@@ -1,0 +1,235 @@
+package policy_test
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"math/big"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"pgregory.net/rapid"
+
+	"github.com/toolgate/toolgate"
+	"github.com/toolgate/toolgate/gate"
+	"github.com/toolgate/toolgate/gate/policy"
+)
+
+type (
+	entries = []policy.Entry
+	rules   = []policy.Rule
+	limits  = []policy.Limit
+	names   = []string
+)
+
+func compile(t require.TestingT, written entries, tools *toolgate.Set) *policy.Policy {
+	p, err := policy.New(written, tools)
+	require.NoError(t, err)
+	return p
+}
+
+func summary(v policy.Verdict) string {
+	return strings.TrimSpace(fmt.Sprintf("%s %d %s", v.Action, v.Approvals, v.Rule))
+}
+
+func sources(t *testing.T) *toolgate.Set {
+	t.Helper()
+	type refund struct {
+		Amount int `json:"amount"`
+	}
+	do := func(context.Context, refund) (bool, error) { return true, nil }
+	set, err := toolgate.NewSet(toolgate.Func("pay_refund", "Refunds.", toolgate.Destructive, do), toolgate.Func("pay_quote", "Quotes.", toolgate.Read, do))
+	require.NoError(t, err)
+	return set
+}
+
+func TestDoubtNeverAllows(t *testing.T) {
+	p := compile(t, entries{{Tools: names{"refund"}, Default: policy.Allow, Rules: rules{
+		{Name: "small", When: "args.amount < 10", Then: policy.Allow},
+		{Name: "medium", When: "args.amount >= 100", Then: policy.Review},
+		{Name: "large", When: "args.amount >= 5000", Then: policy.Review, Approvals: 3},
+		{Name: "ceiling", When: "args.amount > 10000", Then: policy.Reject},
+		{Name: "banned", When: "has(args.to) && args.to.id in [13]", Then: policy.Reject},
+	}}}, nil)
+	for args, want := range map[string]string{
+		`{"amount": 9}`:                           "allow 0 small",
+		`{"amount": 99.99}`:                       "allow 0 policy[0]",
+		`{"amount": 1e2}`:                         "review 1 medium",
+		`{"amount": 10000}`:                       "review 3 large",
+		`{"amount": 10000.000001}`:                "reject 0 ceiling",
+		`{"amount": 9, "to": {"id": 13}}`:         "reject 0 banned",
+		`{"to": {"id": 13}}`:                      "reject 0 banned",
+		`{"amount": 9, "to": {"id": "13"}}`:       "review 3 banned",
+		`{"amount": 99.999999999999999999999999}`: "review 3 small",
+		`{"amount": "50000"}`:                     "review 3 small",
+		`{"amount": null}`:                        "review 3 small",
+		`{"Amount": 50000}`:                       "review 3 small",
+		`{"amount": 50000, "amount": 5}`:          "reject 0",
+		`[]`:                                      "reject 0",
+		``:                                        "reject 0",
+	} {
+		assert.Equal(t, want, summary(p.Decide(policy.Call{Tool: "refund", Args: []byte(args)})), args)
+	}
+	unknown := p.Decide(policy.Call{Tool: "Refund", Args: []byte(`{"amount": 1}`)})
+	assert.Equal(t, []any{policy.Review, gate.UnregisteredTool, false}, []any{unknown.Action, unknown.Reason, p.Names("Refund")})
+}
+
+func TestDefaults(t *testing.T) {
+	p := compile(t, entries{
+		{Tools: names{"!z*"}, Default: policy.Allow, Source: "all"},
+		{Tools: names{"pay_*", "!pay_quote"}, Default: policy.Reject, Source: "pay"},
+		{Tools: names{"pay_refund"}, Default: policy.Allow, Source: "exact"},
+		{Tools: names{"mail"}, Source: "unstated"},
+		{Tools: names{"wire"}, Approvals: 2, Source: "two"},
+		{Tools: names{"pay_*"}, Default: policy.Allow, Rules: rules{{Name: "night", When: "agent == 'night'", Then: policy.Review}}},
+	}, nil)
+	for call, want := range map[[2]string]string{
+		{"get"}: "allow 0 all", {"zap"}: "review 1", {"pay_out"}: "reject 0 pay", {"pay_quote"}: "allow 0 all", {"pay_refund"}: "allow 0 exact",
+		{"mail"}: "review 1 unstated", {"wire"}: "review 2 two", {"pay_refund", "night"}: "review 1 night",
+	} {
+		assert.Equal(t, want, summary(p.Decide(policy.Call{Tool: call[0], Agent: call[1], Args: []byte(`{}`)})), call)
+	}
+}
+
+func TestToolsOfSources(t *testing.T) {
+	p := compile(t, entries{{Tools: names{"pay_*"}, Default: policy.Allow, Rules: rules{{When: "effect != 'read'", Then: policy.Review}}}}, sources(t))
+	for _, c := range []struct {
+		call policy.Call
+		want policy.Action
+	}{
+		{policy.Call{Tool: "pay_quote", Args: []byte(`{"amount": 1}`)}, policy.Allow},
+		{policy.Call{Tool: "pay_quote", Args: []byte(`{"amount": 1}`), Effect: toolgate.Write}, policy.Review},
+		{policy.Call{Tool: "pay_refund", Args: []byte(`{"amount": 1}`), Effect: toolgate.Read}, policy.Review},
+		{policy.Call{Tool: "pay_other", Args: []byte(`{}`)}, policy.Review},
+		{policy.Call{Tool: "pay_quote", Args: []byte(`{"amount": "1"}`)}, policy.Reject},
+		{policy.Call{Tool: "pay_quote", Args: []byte(`{"derived": 1}`), Prepared: true}, policy.Allow},
+	} {
+		assert.Equal(t, c.want, p.Decide(c.call).Action, "%+v", c.call)
+	}
+	contract, known := p.Contract("pay_refund")
+	assert.True(t, known)
+	require.ErrorContains(t, contract.Check(nil), "amount")
+	_, known = p.Contract("pay_other")
+	assert.False(t, known)
+}
+
+func TestFaultsAreFoundAtLoad(t *testing.T) {
+	refund := names{"pay_refund"}
+	limit := func(change func(*policy.Limit)) policy.Entry {
+		l := policy.Limit{Max: "1", Per: time.Hour, Source: "p.yaml:9"}
+		change(&l)
+		return policy.Entry{Tools: refund, Limits: limits{l, l}}
+	}
+	rule := func(r policy.Rule) policy.Entry { return policy.Entry{Tools: refund, Rules: rules{r}} }
+	for want, entry := range map[string]policy.Entry{
+		`tool: give a tool's name`: {},
+		`not a valid glob`:         {Tools: names{"["}},
+		`pay_refnud matches no tool (did you mean "pay_refund"?)`: {Tools: names{"pay_quote", "pay_refnud"}},
+		`bank_* matches no tool`:                                  {Tools: names{"bank_*"}},
+		`both named and excluded`:                                 {Tools: names{"pay_quote", "!pay_*"}},
+		`default: "deny" is not an action`:                        {Tools: refund, Default: "deny"},
+		`input_schema`:                                            {Tools: refund, InputSchema: []byte(`{"type": "numbre"}`)},
+		`has the argument "b"`:                                    {Tools: names{"own"}, InputSchema: []byte(`{"properties": {"a": {}}}`), Rules: rules{{When: "args.b", Then: "reject"}}},
+		`p.yaml:7: when: "args.amount >", column 14`:              rule(policy.Rule{When: "args.amount >", Then: "allow", Source: "p.yaml:7"}),
+		`policy[0].rules[0]: when: "agent" gives string`:          rule(policy.Rule{When: "agent", Then: "allow"}),
+		`has the argument "amuont" (did you mean "amount"?)`:      rule(policy.Rule{When: "has(args.amuont)", Then: "reject"}),
+		`then: "" is not an action`:                               rule(policy.Rule{When: "true"}),
+		`approvals goes with "then: review", and this is allow`:   rule(policy.Rule{When: "true", Then: "allow", Approvals: 2}),
+		`p.yaml:9: max: give a number`:                            limit(func(l *policy.Limit) { l.Max = "" }),
+		`per: give a period`:                                      limit(func(l *policy.Limit) { l.Per = 24 }),
+		`would limit nothing`:                                     limit(func(l *policy.Limit) { l.Then = policy.Allow }),
+		`sum: "account" gives string, where a number is needed`:   limit(func(l *policy.Limit) { l.Sum = "account" }),
+		`by: "currency", column 1: "currency" is no function`:     limit(func(l *policy.Limit) { l.By = names{"currency"} }),
+		`another limit is called "daily"`:                         limit(func(l *policy.Limit) { l.Name = "daily" }),
+	} {
+		_, err := policy.New(entries{entry}, sources(t))
+		assert.ErrorContains(t, err, want)
+	}
+}
+
+func TestLimits(t *testing.T) {
+	p := compile(t, entries{{Tools: names{"refund", "credit"}, Default: policy.Allow, Limits: limits{
+		{Name: "daily", Sum: "args.amount", Max: "100", Per: time.Hour, By: names{"account", "args.customer"}, Approvals: 2},
+	}}}, nil)
+	decide := func(tool, account, args string) policy.Verdict {
+		return p.Decide(policy.Call{Tool: tool, Account: account, Args: []byte(args)})
+	}
+	used := map[policy.Bucket]*big.Rat{decide("refund", "eu", `{"amount": 1, "customer": 7}`).Claims[0].Bucket: big.NewRat(90, 1)}
+	for call, want := range map[[3]string]policy.Action{
+		{"refund", "eu", `{"amount": 10, "customer": 7}`}:     policy.Allow,
+		{"credit", "eu", `{"amount": 10.01, "customer": 7}`}:  policy.Review,
+		{"refund", "eu", `{"amount": 11, "customer": 7.0}`}:   policy.Review,
+		{"refund", "eu", `{"amount": 11, "customer": "7"}`}:   policy.Review,
+		{"refund", "us", `{"amount": 11, "customer": 7}`}:     policy.Allow,
+		{"refund", "us", `{"amount": 101, "customer": 7}`}:    policy.Review,
+		{"refund", "us", `{"amount": -1, "customer": 7}`}:     policy.Review,
+		{"refund", "us", `{"amount": "1", "customer": 7}`}:    policy.Review,
+		{"refund", "us", `{"amount": 1}`}:                     policy.Review,
+		{"refund", "us", `{"amount": 1e9999, "customer": 7}`}: policy.Review,
+	} {
+		verdict := decide(call[0], call[1], call[2]).Within(used)
+		assert.Equal(t, want, verdict.Action, call)
+		assert.Equal(t, want == policy.Review, summary(verdict) == "review 2 daily", call)
+	}
+}
+
+func TestOrderChangesNothing(t *testing.T) {
+	actions := rapid.SampledFrom([]policy.Action{policy.Allow, policy.Review, policy.Reject})
+	rule := rapid.Custom(func(t *rapid.T) policy.Rule {
+		r := policy.Rule{When: rapid.SampledFrom(names{"args.a > 1", "args.a < 3", "args.b == 2", "false"}).Draw(t, "when"), Then: actions.Draw(t, "then")}
+		if r.Then == policy.Review {
+			r.Approvals = rapid.IntRange(0, 3).Draw(t, "approvals")
+		}
+		return r
+	})
+	entry := rapid.Custom(func(t *rapid.T) policy.Entry {
+		return policy.Entry{
+			Tools: names{rapid.SampledFrom(names{"x", "*", "y"}).Draw(t, "tool")}, Default: actions.Draw(t, "default"),
+			Rules: rapid.SliceOfN(rule, 0, 3).Draw(t, "rules"),
+		}
+	})
+	rapid.Check(t, func(t *rapid.T) {
+		written := rapid.SliceOfN(entry, 1, 4).Draw(t, "entries")
+		shuffled := rapid.Permutation(slices.Clone(written)).Draw(t, "shuffled")
+		for i := range shuffled {
+			shuffled[i].Rules = rapid.Permutation(shuffled[i].Rules).Draw(t, "order")
+		}
+		args, err := json.Marshal(rapid.MapOf(rapid.SampledFrom(names{"a", "b"}), rapid.SampledFrom([]any{1, 2, 3, "2"})).Draw(t, "args"))
+		require.NoError(t, err)
+		one, findings := compile(t, written, nil).Explain(policy.Call{Tool: "x", Args: args})
+		two := compile(t, shuffled, nil).Decide(policy.Call{Tool: "x", Args: args})
+		assert.Equal(t, []any{one.Action, one.Approvals}, []any{two.Action, two.Approvals})
+		if slices.ContainsFunc(findings, func(f policy.Finding) bool { return strings.HasPrefix(f.Result, "cannot") }) {
+			assert.NotEqual(t, policy.Allow, one.Action)
+		}
+	})
+}
+
+// BenchmarkDecide has 1,000 tools with 10 rules each, two of each common kind and no two alike.
+func BenchmarkDecide(b *testing.B) {
+	var written entries
+	var calls []policy.Call
+	for i := range 1000 {
+		entry := policy.Entry{Tools: names{fmt.Sprint("tool_", i)}, Default: policy.Allow}
+		for j := range 10 {
+			when := names{
+				"args.amount > %d", "args.amount < -%d", "args.amount >= %d && args.amount <= 900000",
+				"args.note.contains('code %d')", "args.customer.email.matches('^u%d@')",
+			}[j%5]
+			entry.Rules = append(entry.Rules, policy.Rule{When: fmt.Sprintf(when, 1000+10*i+j), Then: policy.Review})
+		}
+		written = append(written, entry)
+		calls = append(calls, policy.Call{Tool: entry.Tools[0], Args: []byte(`{"amount":500,"note":"damaged in transit","customer":{"email":"a@example.com"}}`)})
+	}
+	p := compile(b, written, nil)
+	b.ReportAllocs()
+	for i := 0; b.Loop(); i++ {
+		if verdict := p.Decide(calls[i*7%len(calls)]); verdict.Action != policy.Allow {
+			b.Fatal(verdict)
+		}
+	}
+}

@@ -1,0 +1,119 @@
+package gate
+
+import (
+	"context"
+	"encoding/json"
+	"iter"
+	"time"
+
+	"github.com/toolgate/toolgate"
+)
+
+// Reviewer is a person's side of toolgate's own gate. It is safe for concurrent use.
+type Reviewer struct{ transport transport }
+
+// NewReviewer checks the options, whose Key must be a reviewer's, and makes no request.
+func NewReviewer(options Options) (*Reviewer, error) {
+	t, err := newTransport(options)
+	if err != nil {
+		return nil, err
+	}
+	return &Reviewer{t}, nil
+}
+
+// Thread is a held call as a reviewer sees it. It never has the token.
+type Thread struct {
+	Decision
+	Labels Labels `json:"labels,omitzero"`
+	Agent  string `json:"agent"`
+
+	// Why is the condition or the limit that held or rejected this revision. Unlike
+	// Message, it is not shown to the agent.
+	Why string `json:"why,omitempty"`
+}
+
+// History is a thread with all that led to it.
+type History struct {
+	Thread
+	Earlier  []Thread `json:"earlier,omitempty"`  // each replaced revision as it last stood
+	Timeline []Record `json:"timeline,omitempty"` // the task's latest records, oldest first
+}
+
+// Review is a reviewer's answer.
+type Review struct {
+	Status   Status `json:"status"`   // Approved, Rejected or ChangesRequested
+	Revision int    `json:"revision"` // the one that the reviewer saw
+	Message  string `json:"message,omitempty"`
+}
+
+// Threads yields every agent's threads, newest first. An error ends the list.
+func (r *Reviewer) Threads(ctx context.Context, filter Filter) iter.Seq2[*Thread, error] {
+	return list[Thread](ctx, r.transport, "/api/review/threads", filter)
+}
+
+// History reads one thread.
+func (r *Reviewer) History(ctx context.Context, thread string) (*History, error) {
+	history := &History{}
+	if err := r.transport.do(ctx, exchange{path: "/api/review/threads/" + segment(thread), retries: always}, history); err != nil {
+		return nil, optional("reviewing", err)
+	}
+	return history, nil
+}
+
+// Decide answers a thread. It stays PendingReview while it needs more approvals.
+func (r *Reviewer) Decide(ctx context.Context, thread string, review Review) (*Decision, error) {
+	decision := &Decision{}
+	if err := r.transport.do(ctx, exchange{path: "/api/review/threads/" + segment(thread) + "/decision", body: review}, decision); err != nil {
+		return nil, optional("reviewing", err)
+	}
+	return decision, nil
+}
+
+// RecordKind says what a [Record] is of.
+type RecordKind string
+
+// The kinds of record.
+const (
+	RecordRequest  RecordKind = "request"
+	RecordRevision RecordKind = "revision"
+	RecordReview   RecordKind = "review"
+	RecordExpiry   RecordKind = "expiry"
+	RecordSpend    RecordKind = "spend" // of a token; with a Reason, it was refused
+	RecordOutcome  RecordKind = "outcome"
+	RecordEvent    RecordKind = "event"
+	RecordExport   RecordKind = "export"
+	RecordPrune    RecordKind = "prune"
+)
+
+// Record is one entry of the audit record. Secret fields of its Payload are masked.
+type Record struct {
+	Version  int        `json:"v"` // of this format
+	Seq      int64      `json:"seq"`
+	Previous string     `json:"prev"` // the SHA-256, in hex, of the record before
+	At       time.Time  `json:"at"`
+	Kind     RecordKind `json:"kind"`
+
+	Agent    string `json:"agent,omitempty"`
+	Reviewer string `json:"reviewer,omitempty"`
+	TaskID   string `json:"task_id,omitempty"`
+	ThreadID string `json:"thread_id,omitempty"`
+	Revision int    `json:"revision,omitzero"`
+
+	Name          string          `json:"name,omitempty"` // of the tool or the event
+	Payload       json.RawMessage `json:"payload,omitzero"`
+	Account       string          `json:"account,omitempty"`
+	BaseURL       string          `json:"base_url,omitempty"`
+	Effect        toolgate.Effect `json:"effect,omitempty"`
+	RequestSHA256 string          `json:"request_sha256,omitempty"`
+
+	Status  Status           `json:"status,omitempty"`
+	Reason  Reason           `json:"reason,omitempty"`
+	Rule    string           `json:"rule,omitempty"`
+	Policy  string           `json:"policy,omitempty"` // its version
+	Outcome toolgate.Outcome `json:"outcome,omitempty"`
+	Message string           `json:"message,omitempty"`
+
+	// Of is another record: the one that let an outcome's call run, or the last that was pruned.
+	Of     int64  `json:"of,omitzero"`
+	OfHash string `json:"of_hash,omitempty"`
+}

@@ -1,0 +1,141 @@
+package server
+
+import (
+	"context"
+	"crypto/sha256"
+	"fmt"
+	"net/http"
+	"net/http/httptest"
+	"slices"
+	"strings"
+
+	"github.com/toolgate/toolgate/gate"
+	"github.com/toolgate/toolgate/internal/shape"
+)
+
+// Owner is the reviewer's name of whoever has the store itself and no key. Since
+// that could be any of the reviewers, it cannot give one of several approvals.
+const Owner = "(owner)"
+
+type role string
+
+const (
+	asAgent    role = "agent"
+	asReviewer role = "reviewer"
+)
+
+// caller is who a request is from. For a reviewer, only the Agent's name is set.
+type caller struct {
+	role role
+	Agent
+	webhook *webhook
+}
+
+func (c *caller) String() string { return fmt.Sprintf("%s %q", c.role, c.Name) }
+
+func (c *caller) mayUse(tool, account string) bool {
+	return c.Tools.Match(tool) && (account == "" || len(c.Accounts) == 0 || slices.Contains(c.Accounts, account))
+}
+
+func (s *Server) enrol(agents []Agent, reviewers []Reviewer) (err error) {
+	var callers []*caller
+	for _, agent := range agents {
+		callers = append(callers, &caller{role: asAgent, Agent: agent})
+	}
+	for _, reviewer := range reviewers {
+		callers = append(callers, &caller{role: asReviewer, Agent: Agent{Name: reviewer.Name, Key: reviewer.Key}})
+	}
+	s.callers, s.agents = map[[sha256.Size]byte]*caller{}, map[string]*caller{}
+	var secrets []string
+	for i, c := range callers {
+		key := strings.TrimSpace(c.Key)
+		hash := sha256.Sum256([]byte(key))
+		switch twin := s.callers[hash]; {
+		case checkID("", c.Name) != nil || c.Name == Owner:
+			return fmt.Errorf("%v: a name is 1 to %d bytes of text, and not %s", c, longestID, Owner)
+		case slices.ContainsFunc(callers[:i], func(other *caller) bool { return other.role == c.role && other.Name == c.Name }):
+			return fmt.Errorf("%v is listed twice", c)
+		case twin != nil:
+			return fmt.Errorf("%v and %v have the same key; give each its own, so that nobody can approve their own call", twin, c)
+		case c.Tools.Check() != nil:
+			return fmt.Errorf("%v: %w", c, c.Tools.Check())
+		case key != "":
+			s.callers[hash], secrets = c, append(secrets, key)
+		}
+		if c.Webhook != nil {
+			if c.webhook, err = c.Webhook.compile(); err != nil {
+				return fmt.Errorf("the webhook of %v: %w", c, err)
+			}
+			secrets = append(secrets, c.Webhook.Secret)
+		}
+		if c.role == asAgent {
+			s.agents[c.Name] = c
+		}
+	}
+	if needed, rule := s.options.Policy.MostApprovals(); needed > max(len(reviewers), 1) {
+		return fmt.Errorf("%s: needs %d approvals, but the number of reviewers is %d; add reviewers", rule, needed, len(reviewers))
+	}
+	s.masker = shape.NewMasker(s.options.Redact).Knowing(secrets)
+	return nil
+}
+
+type callerKey struct{}
+
+func (s *Server) authenticate(r *http.Request, want role) (*caller, error) {
+	c, local := r.Context().Value(callerKey{}).(*caller)
+	if scheme, key, _ := strings.Cut(r.Header.Get("Authorization"), " "); !local && strings.EqualFold(scheme, "Bearer") {
+		c = s.callers[sha256.Sum256([]byte(strings.TrimSpace(key)))]
+	}
+	switch {
+	case c == nil:
+		return nil, refuse(http.StatusUnauthorized, "unauthorized", "send a known %s's key as Authorization: Bearer KEY", want)
+	case c.role != want:
+		return nil, refuse(http.StatusForbidden, "forbidden", "this call is for %ss, and the key is not one of theirs", want)
+	}
+	return c, nil
+}
+
+// Client returns an agent's client that reaches the server within this process.
+// An agent that is not in the options has no limit on its tools or accounts.
+func (s *Server) Client(agent string) (*gate.Client, error) {
+	c := s.agents[agent]
+	if c == nil {
+		c = &caller{role: asAgent, Agent: Agent{Name: agent}}
+	}
+	if err := checkID("the agent's name", agent); err != nil {
+		return nil, err
+	}
+	return gate.NewClient(inProcess{s, c}.options())
+}
+
+// Reviewer returns a reviewer's client that reaches the server within this
+// process. The caller vouches for the name, which may be [Owner].
+func (s *Server) Reviewer(name string) (*gate.Reviewer, error) {
+	if err := checkID("the reviewer's name", name); err != nil {
+		return nil, err
+	}
+	return gate.NewReviewer(inProcess{s, &caller{role: asReviewer, Agent: Agent{Name: name}}}.options())
+}
+
+// inProcess goes through the same handlers as a request from the network, so the two cannot differ.
+type inProcess struct {
+	server *Server
+	caller *caller
+}
+
+func (p inProcess) options() gate.Options {
+	return gate.Options{URL: "http://gate.invalid", Key: "none", HTTPClient: &http.Client{Transport: p}}
+}
+
+func (p inProcess) RoundTrip(r *http.Request) (*http.Response, error) {
+	recorder, received := httptest.NewRecorder(), r.WithContext(context.WithValue(r.Context(), callerKey{}, p.caller))
+	received.Header = make(http.Header, len(r.Header))
+	for name, values := range r.Header { // as reading them off a wire does
+		received.Header[http.CanonicalHeaderKey(name)] = values
+	}
+	p.server.ServeHTTP(recorder, received)
+	if err := r.Context().Err(); err != nil && recorder.Code == http.StatusServiceUnavailable {
+		return nil, err
+	}
+	return recorder.Result(), nil
+}

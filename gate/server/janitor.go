@@ -1,0 +1,66 @@
+package server
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/toolgate/toolgate/gate"
+	"github.com/toolgate/toolgate/internal/store"
+)
+
+// keepHouse does what no request asks for. Every replica does it: the work is
+// claimed in the store, so none is done twice.
+func (s *Server) keepHouse(ctx context.Context) {
+	var pruned time.Time
+	failing := false
+	for ; ctx.Err() == nil; pause(ctx, time.Second, s.chores) {
+		err := errors.Join(s.expireOverdue(ctx), s.releaseRoom(ctx), s.startDeliveries(ctx))
+		if now := s.now(); s.options.Retention > 0 && now.Sub(pruned) >= time.Hour {
+			pruned = now
+			s.running.Go(func() {
+				if _, err := s.Prune(ctx, now.Add(-s.options.Retention)); err != nil && ctx.Err() == nil {
+					s.options.Logger.Error("the gate could not prune its records", "error", err)
+				}
+			})
+		}
+		if err != nil && !failing && ctx.Err() == nil {
+			s.options.Logger.Error("the gate cannot use its store", "error", err)
+		}
+		failing = err != nil
+	}
+}
+
+// whileAny repeats a write for as long as a query finds work for it. Asking first
+// means that an idle gate takes no turns.
+func (s *Server) whileAny(ctx context.Context, query string, work func(tx *store.Tx, now time.Time) error) error {
+	for {
+		now := s.now()
+		due, err := s.db.Read(ctx).Get(query, store.Args{now.UnixMilli()}, new(int))
+		if due {
+			err = s.db.Write(ctx, func(tx *store.Tx) error { return work(tx, now) })
+		}
+		if !due || err != nil {
+			return err
+		}
+	}
+}
+
+func (s *Server) expireOverdue(ctx context.Context) error {
+	const overdue = ` FROM threads WHERE expires_at <= $1 ORDER BY expires_at LIMIT `
+	return s.whileAny(ctx, `SELECT 1`+overdue+`1`, func(tx *store.Tx, now time.Time) error {
+		threads, _, err := store.Documents[thread](tx.Reader, pageBytes, `SELECT state`+overdue+`200`, now.UnixMilli())
+		for _, t := range threads {
+			t.Status, t.Reason, t.Message = gate.Rejected, gate.Expired, "The call was not approved in time."
+			t.DecidedAt, t.DecidedBy = time.Time{}, ""
+			s.enqueueNotice(tx, t)
+			s.save(tx, t, gate.Record{Kind: gate.RecordExpiry, Status: t.Status, Reason: t.Reason})
+		}
+		return err
+	})
+}
+
+// releaseRoom spares the first call after a quiet spell from clearing a whole window.
+func (s *Server) releaseRoom(ctx context.Context) error {
+	return s.whileAny(ctx, `SELECT 1 FROM limit_uses WHERE expires_at <= $1 ORDER BY expires_at LIMIT 1`, releaseExpired)
+}

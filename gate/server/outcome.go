@@ -1,0 +1,78 @@
+package server
+
+import (
+	"context"
+	"encoding/hex"
+	"strconv"
+	"strings"
+
+	"github.com/toolgate/toolgate"
+	"github.com/toolgate/toolgate/gate"
+	"github.com/toolgate/toolgate/internal/store"
+	"github.com/toolgate/toolgate/internal/words"
+)
+
+// receiptOf names the record that let a call run. Its hash keeps it from standing
+// for another record in a store that was restored from a backup.
+func receiptOf(link store.Link) string {
+	return strconv.FormatInt(link.Seq, 10) + "-" + hex.EncodeToString(link.Hash[:12])
+}
+
+func tookNoEffect(outcome toolgate.Outcome) bool {
+	return outcome == toolgate.Failed || outcome == toolgate.NotSent
+}
+
+func (s *Server) recordOutcome(ctx context.Context, r request) (any, error) {
+	var report gate.Report
+	if err := decode(r.body, &report); err != nil {
+		return nil, err
+	}
+	outcome := report.Outcome
+	if report.Receipt == "" || !tookNoEffect(outcome) && outcome != toolgate.Succeeded && outcome != toolgate.Unknown {
+		return nil, badRequest("receipt is required, and outcome must be succeeded, failed, not_sent or unknown")
+	}
+	return ok{true}, s.db.Write(ctx, func(tx *store.Tx) error {
+		permit, err := findPermit(tx, r.caller, report.Receipt)
+		if err != nil {
+			return err
+		}
+		var before toolgate.Outcome
+		if _, err := tx.Get(`SELECT outcome FROM outcomes WHERE seq = $1`, store.Args{permit.Seq}, &before); err != nil || before == outcome {
+			return err
+		}
+		if before != "" && before != toolgate.Unknown {
+			return conflict("outcome_recorded", "the outcome is already recorded as %s", before)
+		}
+		record := gate.Record{
+			Kind: gate.RecordOutcome, Agent: permit.Agent, TaskID: permit.TaskID, Name: permit.Name,
+			Of: permit.Seq, Outcome: outcome, Message: words.Clip(report.Detail, 2000),
+		}
+		if permit.ThreadID == "" {
+			s.append(tx, record)
+		} else {
+			t, err := loadThread(tx.Reader, r.caller, gate.Query{ThreadID: permit.ThreadID})
+			if err != nil {
+				return err
+			}
+			t.Outcome = outcome
+			s.save(tx, t, record)
+		}
+		tx.Exec(`INSERT INTO outcomes VALUES ($1, $2) ON CONFLICT (seq) DO UPDATE SET outcome = $2`, permit.Seq, string(outcome))
+		if tookNoEffect(outcome) {
+			return giveBack(tx, permit.Seq)
+		}
+		return nil
+	})
+}
+
+func findPermit(tx *store.Tx, agent *caller, receipt string) (permit gate.Record, err error) {
+	number, _, _ := strings.Cut(receipt, "-")
+	var link store.Link
+	link.Seq, _ = strconv.ParseInt(number, 10, 64) // if it is no number, nothing is found
+	found, err := tx.Get(`SELECT hash, record FROM chain WHERE seq = $1`, store.Args{link.Seq}, &link.Hash, store.JSON(&permit))
+	lets := permit.Status == gate.Allow || permit.Kind == gate.RecordSpend && permit.Status == gate.Approved
+	if err == nil && (!found || !lets || permit.Agent != agent.Name || receiptOf(link) != receipt) {
+		err = badRequest("the gate did not give this agent that receipt, or has pruned its record")
+	}
+	return permit, err
+}

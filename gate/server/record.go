@@ -1,0 +1,59 @@
+package server
+
+import (
+	"context"
+	"crypto/sha256"
+	"encoding/binary"
+	"encoding/hex"
+
+	"github.com/go-json-experiment/json"
+
+	"github.com/toolgate/toolgate/gate"
+	"github.com/toolgate/toolgate/gate/policy"
+	"github.com/toolgate/toolgate/internal/rawjson"
+	"github.com/toolgate/toolgate/internal/store"
+)
+
+const recordVersion = 1
+
+// recordOf begins the record of a call. The exact request stands as its digest,
+// since a secret in it cannot be told from the rest.
+func (s *Server) recordOf(kind gate.RecordKind, agent string, subject gate.Subject) gate.Record {
+	record := gate.Record{
+		Kind: kind, Agent: agent, TaskID: subject.TaskID, Name: subject.ToolName,
+		Payload: s.masker.Mask(rawjson.Trusted(subject.RequestPayload)),
+	}
+	if target := subject.Target; target != nil {
+		record.Account, record.BaseURL, record.Effect, record.RequestSHA256 = target.Account, target.BaseURL, target.Effect, digestOf(target.Request)
+	}
+	return record
+}
+
+// judged leaves out the verdict's message, which may quote a secret argument.
+func (s *Server) judged(record gate.Record, status gate.Status, verdict policy.Verdict) gate.Record {
+	record.Status, record.Reason, record.Rule, record.Policy = status, verdict.Reason, verdict.Rule, s.options.Policy.Version()
+	return record
+}
+
+func (s *Server) append(tx *store.Tx, record gate.Record) store.Link {
+	record.Version, record.At, record.Message = recordVersion, s.now(), s.masker.Scrub(record.Message)
+	return tx.Append(record.At, topicOf(record.Agent, record.TaskID), func(previous store.Link) ([]byte, error) {
+		record.Seq, record.Previous = previous.Seq+1, hex.EncodeToString(previous.Hash)
+		encoded, err := json.Marshal(&record)
+		return hideTokens(encoded), err
+	})
+}
+
+// note writes a record that goes with no other change.
+func (s *Server) note(ctx context.Context, record gate.Record) error {
+	return s.db.Write(ctx, func(tx *store.Tx) error {
+		s.append(tx, record)
+		return nil
+	})
+}
+
+// topicOf keeps the timeline's index small, since every decision adds to it.
+func topicOf(agent, task string) int64 {
+	digest := sha256.Sum256([]byte(agent + "\x00" + task))
+	return int64(binary.BigEndian.Uint32(digest[:]) >> 1)
+}

@@ -1,0 +1,58 @@
+package server
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/toolgate/toolgate/gate"
+	"github.com/toolgate/toolgate/internal/store"
+)
+
+func (s *Server) review(ctx context.Context, r request) (any, error) {
+	const longestMessage = 16 << 10
+	var review gate.Review
+	switch err := decode(r.body, &review); {
+	case err != nil:
+		return nil, err
+	case !slices.Contains([]gate.Status{gate.Approved, gate.Rejected, gate.ChangesRequested}, review.Status):
+		return nil, badRequest("status must be approved, rejected or changes_requested")
+	case review.Revision < 1:
+		return nil, badRequest("revision must be the number of the revision that you saw")
+	case len(review.Message) > longestMessage:
+		return nil, badRequest("message is longer than the limit of 16 KiB")
+	}
+	name := r.caller.Name
+	return s.change(ctx, r.caller, gate.Query{ThreadID: r.PathValue("thread")}, func(tx *store.Tx, t *thread) error {
+		approves := review.Status == gate.Approved
+		switch {
+		case review.Revision != t.Revision:
+			return conflict("stale_revision", "thread %s is at revision %d, not %d; look at it again", t.ThreadID, t.Revision, review.Revision)
+		case t.Status != gate.PendingReview:
+			return conflict("awaiting_revision", "thread %s is waiting for the agent's revision", t.ThreadID)
+		case approves && slices.Contains(t.ApprovedBy, name):
+			return conflict("already_approved", "%s has approved this revision; it needs another reviewer", name)
+		case approves && name == Owner && t.ApprovalsNeeded > 1:
+			return conflict("reviewer_needed", "thread %s needs %d different reviewers, so each must use their own key", t.ThreadID, t.ApprovalsNeeded)
+		case approves:
+			t.ApprovedBy = append(t.ApprovedBy, name)
+		}
+		if !approves || len(t.ApprovedBy) >= t.ApprovalsNeeded {
+			t.conclude(review, name, s.now())
+			s.enqueueNotice(tx, t)
+		}
+		s.save(tx, t, gate.Record{Kind: gate.RecordReview, Reviewer: name, Status: review.Status, Message: review.Message})
+		return nil
+	})
+}
+
+func (t *thread) conclude(review gate.Review, reviewer string, now time.Time) {
+	t.Status, t.Message, t.Reason, t.DecidedBy, t.DecidedAt = review.Status, review.Message, "", reviewer, now
+	switch review.Status {
+	case gate.Approved:
+		t.ExpiresAt = now.Add(time.Duration(t.TokenLifetime) * time.Millisecond)
+	case gate.Rejected:
+		t.ExpiresAt = time.Time{}
+	default:
+	}
+}

@@ -1,0 +1,140 @@
+// Package server is the gate itself: it judges calls by a policy, holds them for
+// reviewers, and keeps a tamper-evident record. Nothing is acknowledged before it
+// is on disk, and any number of servers can share one store.
+package server
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net/http"
+	"sync"
+	"time"
+
+	"github.com/toolgate/toolgate"
+	"github.com/toolgate/toolgate/gate/policy"
+	"github.com/toolgate/toolgate/internal/shape"
+	"github.com/toolgate/toolgate/internal/store"
+)
+
+// Options configures a Server. Only Store is required.
+type Options struct {
+	// Store is a SQLite file, which is made if need be, or a postgres:// URL.
+	Store string
+
+	// Policy judges calls. Without one, every call is reviewed.
+	Policy *policy.Policy
+
+	Agents    []Agent
+	Reviewers []Reviewer
+
+	// ReviewExpiry is how long a revision waits before it is rejected. The default is 7 days.
+	ReviewExpiry time.Duration
+
+	// TokenLifetime is how long an approval can be spent. The default is 24 hours.
+	TokenLifetime time.Duration
+
+	// Retention, if set, has older records pruned; see [Server.Prune].
+	Retention time.Duration
+
+	// BodyTimeout is how long a request's body may take to arrive. The default is 10 s.
+	BodyTimeout time.Duration
+
+	// Redact names more fields to mask in the audit record, as [toolgate.Settings] does.
+	Redact []string
+
+	Logger *slog.Logger     // the default discards
+	Now    func() time.Time // the default is time.Now
+}
+
+// Agent is a caller that asks for decisions.
+type Agent struct {
+	Name string
+	Key  string // without one, it can only call in this process
+
+	// Tools and Accounts, where not empty, are all that it may ask about.
+	Tools    toolgate.Globs
+	Accounts []string
+
+	Webhook *Webhook
+}
+
+// Reviewer is a person who decides. Give each their own key: approvals are counted by name.
+type Reviewer struct {
+	Name string
+	Key  string // without one, they can only call in this process
+}
+
+// Server is an [http.Handler] for /api/ and /healthz. It is safe for concurrent use.
+type Server struct {
+	options Options
+	db      *store.DB
+	routes  http.Handler
+	callers map[[sha256.Size]byte]*caller // by the hash of the key
+	agents  map[string]*caller
+	masker  shape.Masker
+	secret  []byte // signs tokens
+
+	watchers watchers
+	chores   chan struct{} // prompts the janitor
+	stop     context.CancelFunc
+	running  sync.WaitGroup
+}
+
+// Open checks the options, opens the store, and starts the work that expires
+// threads and delivers webhooks. ctx bounds only the opening.
+func Open(ctx context.Context, options Options) (_ *Server, err error) {
+	if min(options.ReviewExpiry, options.TokenLifetime, options.Retention, options.BodyTimeout) < 0 {
+		return nil, errors.New("a period in the gate's options is negative")
+	}
+	options.ReviewExpiry = cmp.Or(options.ReviewExpiry, 7*24*time.Hour)
+	options.TokenLifetime = cmp.Or(options.TokenLifetime, 24*time.Hour)
+	options.BodyTimeout = cmp.Or(options.BodyTimeout, 10*time.Second)
+	options.Logger = cmp.Or(options.Logger, slog.New(slog.DiscardHandler))
+	if options.Now == nil {
+		options.Now = time.Now
+	}
+	if options.Policy == nil {
+		if options.Policy, err = policy.New(nil, nil); err != nil {
+			return nil, err
+		}
+	}
+	s := &Server{options: options, chores: make(chan struct{}, 1)}
+	s.watchers.prompt = make(chan struct{}, 1)
+	s.routes = s.newRoutes()
+	if err := s.enrol(options.Agents, options.Reviewers); err != nil {
+		return nil, err
+	}
+	if s.db, err = store.Open(ctx, options.Store); err != nil {
+		return nil, err
+	}
+	var head store.Link
+	if err := s.db.Write(ctx, func(tx *store.Tx) (err error) {
+		tx.Exec(`INSERT INTO secrets VALUES ('tokens', $1) ON CONFLICT DO NOTHING`, []byte(rand.Text()+rand.Text()))
+		if head, err = tx.Head(); err == nil {
+			_, err = tx.Get(`SELECT value FROM secrets WHERE name = 'tokens'`, nil, &s.secret)
+		}
+		return err
+	}); err != nil {
+		return nil, errors.Join(fmt.Errorf("opening the store: %w", err), s.db.Close())
+	}
+	ctx, s.stop = context.WithCancel(context.WithoutCancel(ctx))
+	s.running.Go(func() { s.watch(ctx, head.Seq) })
+	s.running.Go(func() { s.keepHouse(ctx) })
+	return s, nil
+}
+
+// Close ends the server's work. Requests after it get 503.
+func (s *Server) Close() error {
+	s.stop()
+	s.running.Wait()
+	defer s.watchers.wakeAll()
+	return s.db.Close()
+}
+
+// now is as precise as the store's times.
+func (s *Server) now() time.Time { return s.options.Now().UTC().Truncate(time.Millisecond) }

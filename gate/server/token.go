@@ -1,0 +1,125 @@
+package server
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"crypto/hmac"
+	"crypto/sha256"
+	"encoding/base64"
+	"errors"
+	"fmt"
+	"regexp"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/toolgate/toolgate"
+	"github.com/toolgate/toolgate/gate"
+	"github.com/toolgate/toolgate/gate/policy"
+	"github.com/toolgate/toolgate/internal/shape"
+	"github.com/toolgate/toolgate/internal/store"
+)
+
+const tokenPrefix = "tga1."
+
+// tokenOf signs the approved call. Tokens are derived and never stored.
+func (s *Server) tokenOf(t *thread) gate.Token {
+	target := cmp.Or(t.Target, &gate.Target{})
+	mac := hmac.New(sha256.New, s.secret)
+	fmt.Fprintf(mac, "%q %q %q %d %q %q %q %q %q ", t.ThreadID, t.Agent, t.TaskID, t.Revision, t.ToolName,
+		target.Account, target.BaseURL, target.Effect, digestOf(target.Request))
+	mac.Write(t.RequestPayload)
+	return gate.Token(tokenPrefix + t.ThreadID + "." + base64.RawURLEncoding.EncodeToString(mac.Sum(nil)))
+}
+
+var tokenPattern = sync.OnceValue(func() *regexp.Regexp {
+	return regexp.MustCompile(regexp.QuoteMeta(tokenPrefix) + `THR-\w+\.[\w-]+`)
+})
+
+// hideTokens is for text in which an agent may have repeated its token.
+func hideTokens(text []byte) []byte {
+	if !bytes.Contains(text, []byte(tokenPrefix)) {
+		return text
+	}
+	return tokenPattern().ReplaceAllLiteral(text, []byte(shape.Redacted))
+}
+
+// digestOf is empty if there is no request.
+func digestOf(request *toolgate.Preview) string {
+	if request == nil {
+		return ""
+	}
+	hash := sha256.New()
+	fmt.Fprintf(hash, "%q %q %q %s", request.Method, request.URL, request.Headers, request.Body) // fmt sorts a map
+	return fmt.Sprintf("%x", hash.Sum(nil))
+}
+
+// age marks the token of an approved thread as expired, if by now it is.
+func (t *thread) age(now time.Time) {
+	if t.spendable() && !now.Before(t.ExpiresAt) {
+		t.TokenGone = gate.Expired
+	}
+}
+
+func (s *Server) spend(ctx context.Context, r request) (any, error) {
+	var body struct {
+		TaskID string     `json:"task_id"`
+		Token  gate.Token `json:"signature"`
+	}
+	if err := decode(r.body, &body); err != nil {
+		return nil, err
+	}
+	if body.TaskID == "" || body.Token == "" {
+		return nil, badRequest("task_id and signature are required")
+	}
+	id, _, _ := strings.Cut(strings.TrimPrefix(string(body.Token), tokenPrefix), ".")
+	query := gate.Query{ThreadID: id, TaskID: body.TaskID}
+	t, err := loadThread(s.db.Read(ctx), r.caller, query)
+	if _, absent := errors.AsType[*gate.Error](err); err != nil && !absent {
+		return nil, err
+	}
+	if err != nil || t.Status != gate.Approved || !hmac.Equal([]byte(body.Token), []byte(s.tokenOf(t))) {
+		return gate.Validation{Reason: gate.UnknownToken, Message: "The gate did not issue this token to this agent for this task."}, nil
+	}
+	// An approved call cannot change, so it can be judged before the turn to write.
+	verdict := s.judge(r.caller, t.Subject)
+	record := s.recordOf(gate.RecordSpend, t.Agent, t.Subject)
+	var validation gate.Validation
+	err = s.db.Write(ctx, func(tx *store.Tx) (err error) {
+		if t, err = loadThread(tx.Reader, r.caller, query); err == nil {
+			validation, err = s.redeem(tx, t, verdict, record)
+		}
+		return err
+	})
+	return validation, err
+}
+
+func (s *Server) redeem(tx *store.Tx, t *thread, verdict policy.Verdict, record gate.Record) (refusal gate.Validation, err error) {
+	t.age(s.now())
+	switch t.TokenGone {
+	case gate.Used:
+		return gate.Validation{Reason: gate.Used, Message: "The token has been spent."}, nil
+	case gate.Expired:
+		return gate.Validation{Reason: gate.Expired, Message: "The token has expired."}, nil
+	default:
+	}
+	room, err := s.weigh(tx, &verdict)
+	if err != nil {
+		return refusal, err
+	}
+	record = s.judged(record, gate.Approved, verdict)
+	if verdict.Action == policy.Reject || verdict.Approvals > len(t.ApprovedBy) {
+		refusal = gate.Validation{Reason: gate.Revoked, Message: strings.TrimSpace("Policy now rejects the call. " + verdict.Message)}
+		if verdict.Action != policy.Reject {
+			refusal.Message = fmt.Sprintf("The call now needs %d approvals, and has %d.", verdict.Approvals, len(t.ApprovedBy))
+		}
+		record.Status, record.Reason = gate.Reject, gate.Revoked
+		s.save(tx, t, record)
+		return refusal, nil
+	}
+	t.TokenGone, t.Outcome, record.Reason = gate.Used, toolgate.Unknown, ""
+	link := s.save(tx, t, record)
+	room.take(tx, link.Seq)
+	return gate.Validation{Valid: true, Subject: t.Subject, Receipt: receiptOf(link)}, nil
+}
