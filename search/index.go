@@ -63,6 +63,7 @@ type posting struct {
 // entry is what ranking needs of one tool beside its postings.
 type entry struct {
 	tool       *toolgate.Tool
+	verb       term   // the summary's first word
 	title      []term // of the summary, or else the name
 	path       []term // of the path's fixed segments
 	last       uint8  // where in path the last such segment begins
@@ -176,6 +177,9 @@ func (r *reader) read(e *entry) (tokens []token, api string) {
 		}
 	}
 	e.title = r.addDistinct(nil, inSummary, words.Clip(summary, longestText))
+	if e.verb = ignored; len(e.title) > 0 {
+		e.verb = e.title[0]
+	}
 	if named := r.addDistinct(nil, inName, name); len(e.title) == 0 {
 		e.title = named
 	}

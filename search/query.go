@@ -9,16 +9,14 @@ import (
 	"github.com/toolgate/toolgate/internal/words"
 )
 
-const (
-	longestQuery  = 2000 // bytes
-	synonymWeight = 0.8
-	verbWeight    = 0.5 // of a general verb, which the intent accounts for
-)
+const longestQuery = 2000 // bytes
 
 // query is one phrasing, analysed.
 type query struct {
 	concepts []concept
 	intent   intent
+	verb     *concept          // if it says more than the intent does
+	head     *concept          // what the verb acts on: "note" in "create a credit note for an invoice"
 	plural   bool              // it asks for several things
 	named    map[int32]float32 // by provider, how surely it is named, up to 1
 }
@@ -29,7 +27,6 @@ type concept struct {
 	rarity  float32
 	general bool // a verb such as "get", which alone finds nothing in particular
 	proper  bool // capitalised, and not merely as the first word
-	product bool // part of a provider's name
 }
 
 type form struct {
@@ -46,49 +43,87 @@ func (c *concept) weightOf(t term) float32 {
 	return 0
 }
 
+func (c *concept) bestOf(terms ...term) (weight float32) {
+	for i := 0; c != nil && i < len(terms); i++ {
+		weight = max(weight, c.weightOf(terms[i]))
+	}
+	return weight
+}
+
 func (x *Index) analyse(text string) *query {
 	v, q := theVocabulary(), &query{}
-	written := x.queryWords(words.Clip(text, longestQuery))
-	seen := map[string]bool{}
+	written := v.joinPhrases(x.queryWords(words.Clip(text, longestQuery)))
+	verb := q.findVerb(written)
+	seen, pastObject := map[string]bool{}, false
 	for i, word := range written {
 		lower := strings.ToLower(word)
-		isVerb := q.intent == noIntent && v.intents[lower] != noIntent && (i == 0 || !v.stop[lower] || i < 3)
-		if isVerb {
-			q.intent = v.intents[lower]
-		}
-		q.plural = q.plural || isVerb && lower == "list" || lower == "all"
-		own := stem(lower)
-		if v.stop[lower] || seen[own] {
+		pastObject = pastObject || q.head != nil && v.linking[lower]
+		q.plural = q.plural || i == verb && lower == "list" || lower == "all"
+		if v.stop[lower] || seen[stem(lower)] {
 			continue
 		}
-		seen[own] = true
-		first, _ := utf8.DecodeRuneInString(word)
-		c := concept{general: isVerb && q.intent != toAct, proper: i > 0 && unicode.IsUpper(first)}
-		x.addForm(&c, own, 1)
-		if i > 0 { // APIs run words together: pullrequests, digitalocean
-			x.addForm(&c, stem(strings.ToLower(written[i-1])+lower), 1)
-		}
-		if i+1 < len(written) {
-			x.addForm(&c, stem(lower+strings.ToLower(written[i+1])), 1)
-		}
-		for _, synonym := range v.synonyms[own] {
-			x.addForm(&c, synonym, synonymWeight)
-		}
-		if len(c.forms) > 0 {
-			c.rarity = x.rarity(len(x.postingsOf(c.forms[0].term)))
-		} else if c.rarity = x.rarity(0); c.proper || strings.ContainsFunc(word, unicode.IsDigit) {
+		seen[stem(lower)] = true
+		c := x.conceptAt(written, i, i == verb)
+		if len(c.forms) == 0 && (c.proper || strings.ContainsFunc(word, unicode.IsDigit)) {
 			continue // a name or an id, which no tool's text should have
 		}
-		q.concepts = append(q.concepts, c)
+		if q.concepts = append(q.concepts, c); i == verb && !c.general {
+			q.verb = &c
+		} else if i > verb && !pastObject && !c.proper {
+			q.head, q.plural = &c, q.plural || isPlural(lower)
+		}
 	}
 	x.findProviders(q)
 	return q
 }
 
-func (x *Index) addForm(c *concept, stemmed string, weight float32) {
-	if t, known := x.terms[stemmed]; known && c.weightOf(t) == 0 {
-		c.forms = append(c.forms, form{t, weight})
+func isPlural(noun string) bool {
+	return strings.HasSuffix(noun, "s") && !strings.HasSuffix(noun, "ss") && !strings.HasSuffix(noun, "us")
+}
+
+// findVerb sets the intent and returns the position of the word that shows it, or -1.
+func (q *query) findVerb(written []string) int {
+	v := theVocabulary()
+	for i, word := range written {
+		lower := strings.ToLower(word)
+		if intent := v.intents[lower]; intent != noIntent && (!v.stop[lower] || i < 3) {
+			q.intent = intent
+			return i
+		}
+		// Whatever opens a request and takes an object is a verb: "star a repository".
+		if i == 0 && len(written) > 1 && !v.stop[lower] && v.determiners[strings.ToLower(written[1])] {
+			q.intent = toAct
+			return i
+		}
 	}
+	return -1
+}
+
+func (x *Index) conceptAt(written []string, i int, isVerb bool) concept {
+	v, lower := theVocabulary(), strings.ToLower(written[i])
+	first, _ := utf8.DecodeRuneInString(written[i])
+	c := concept{general: isVerb && v.general[lower], proper: i > 0 && unicode.IsUpper(first), rarity: x.rarity(0)}
+	add := func(stemmed string, weight float32) {
+		if t, known := x.terms[stemmed]; known && c.weightOf(t) == 0 {
+			c.forms = append(c.forms, form{t, weight})
+		}
+	}
+	add(stem(lower), 1)
+	if i > 0 { // APIs run words together: pullrequests, digitalocean
+		add(stem(strings.ToLower(written[i-1])+lower), 1)
+	}
+	if i+1 < len(written) {
+		add(stem(lower+strings.ToLower(written[i+1])), 1)
+	}
+	if !isVerb || v.intents[lower] != noIntent { // else its synonyms are a noun's: "leave a comment"
+		for _, synonym := range v.synonyms[stem(lower)] {
+			add(synonym, synonymWeight)
+		}
+	}
+	if len(c.forms) > 0 {
+		c.rarity = x.rarity(len(x.postingsOf(c.forms[0].term)))
+	}
+	return c
 }
 
 // queryWords splits text as the index does, but keeps a known name such as GitHub
@@ -116,28 +151,31 @@ func (x *Index) findProviders(q *query) {
 		return
 	}
 	q.named = map[int32]float32{}
-	for i := range q.concepts {
-		c := &q.concepts[i]
+	for _, c := range q.concepts {
 		for _, f := range c.forms {
-			namers := x.namers[f.term]
-			if len(namers) == 0 || f.weight < 1 {
+			if len(x.namers[f.term]) == 0 || f.weight < 1 {
 				continue
 			}
-			sure := float32(1)
-			if !c.proper {
-				postings, own := x.postingsOf(f.term), 0
-				for _, p := range postings {
-					if slices.Contains(x.providers[x.entries[p.entry].provider].terms, f.term) {
-						own++
-					}
+			share := x.ownShare(f.term)
+			for _, id := range x.namers[f.term] {
+				name, sure := x.providers[id].terms, share*share
+				// In nexmo_sms, "SMS" counts only if the brand is named too.
+				if brand := name[0]; f.term == brand && c.proper || f.term != brand && q.coverage(name[:1]) == 1 {
+					sure = 1
 				}
-				sure = float32(own) / float32(len(postings))
-				sure *= sure
-			}
-			c.product = c.product || sure > 0.5
-			for _, id := range namers {
-				q.named[id] = min(1, q.named[id]+sure/float32(len(x.providers[id].terms)))
+				q.named[id] = min(1, q.named[id]+sure/float32(len(name)))
 			}
 		}
 	}
+}
+
+// ownShare is the share of the tools with a term whose provider's name has it.
+func (x *Index) ownShare(t term) float32 {
+	postings, own := x.postingsOf(t), 0
+	for _, p := range postings {
+		if slices.Contains(x.providers[x.entries[p.entry].provider].terms, t) {
+			own++
+		}
+	}
+	return float32(own) / float32(len(postings))
 }

@@ -7,8 +7,12 @@ import (
 	"github.com/toolgate/toolgate"
 )
 
-// reranked is how many of the best matches by words get a closer look.
-const reranked = 300
+const (
+	reranked      = 300 // how many of the best matches by words get a closer look
+	synonymWeight = 0.8
+	verbWeight    = 0.5 // of a general verb, which the intent accounts for
+	namedBoost    = 2   // what the tools of a product that the query names gain
+)
 
 // match is an entry with a score.
 type match struct {
@@ -45,15 +49,15 @@ func (x *Index) rank(scope *toolgate.Set, text string, top int) []match {
 	best := x.newSelection(scope, max(top, reranked))
 	for i, t := range *tallies {
 		if t.specific || onlyVerbs && t.score > 0 {
-			if t.score*2 < best.floor { // no provider's name could lift it
+			if t.score*(1+namedBoost) < best.floor { // no provider's name could lift it
 				continue
 			}
-			best.offer(match{uint32(i), t.score * (1 + q.named[x.entries[i].provider]), t.covered / whole})
+			best.offer(match{uint32(i), t.score * (1 + namedBoost*q.named[x.entries[i].provider]), t.covered / whole})
 		}
 	}
 	matches := best.sorted()
 	for i := range matches {
-		matches[i].score *= q.closeness(&x.entries[matches[i].entry])
+		matches[i].score *= q.closeness(&x.entries[matches[i].entry], matches[i].fit)
 	}
 	slices.SortFunc(matches, byScore)
 	return matches[:min(len(matches), top)]
@@ -87,12 +91,13 @@ func (x *Index) score(q *query, tallies []tally) (whole float32) {
 // closeness weighs what words alone miss: whether the tool does what the verb
 // asks, and whether it is about the things asked for and no others. A long query
 // is a story more than a command, so these count for less in it.
-func (q *query) closeness(e *entry) float32 {
+func (q *query) closeness(e *entry, fit float32) float32 {
 	const commandLength = 6
-	factor := q.intent.agreement(e.intent)
+	factor := q.intent.agreement(e.intent) * (1 + fit)
 	factor *= 1 + 0.3*q.coverage(e.path) + 0.3*q.coverage(e.path[e.last:]) + 0.4*q.coverage(e.title)
-	if q.plural && e.single {
-		factor *= 0.9
+	factor *= (1 + 0.2*q.head.bestOf(e.path[e.last:]...)) * (1 + 0.2*q.verb.bestOf(e.verb))
+	if q.intent == toRead && q.plural && e.single {
+		factor *= 0.7
 	}
 	if e.deprecated {
 		factor *= 0.9
@@ -122,7 +127,7 @@ func (asked intent) agreement(offered intent) float32 {
 		return 1.2
 	case asked == toRead || offered == toRead:
 		return 0.7
-	case asked == toAct || offered == toAct:
+	case asked == toAct && offered != toDelete, offered == toAct:
 		return 1
 	}
 	return 0.8

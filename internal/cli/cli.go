@@ -58,8 +58,8 @@ func relaxCollector() (ballast []byte) {
 		return nil
 	}
 	debug.SetGCPercent(-1) // or the ballast itself would start one
-	ballast = make([]byte, 96<<20)
-	debug.SetGCPercent(40)
+	ballast = make([]byte, 176<<20)
+	debug.SetGCPercent(20)
 	return ballast
 }
 

@@ -1,10 +1,11 @@
-// Command corpus loads every document under some folders, and checks that each
+// Command corpus loads every document in some files and folders, and checks that each
 // operation is a tool with a valid, unique name and a schema that compiles. It
 // counts operations with a reader of its own, and tallies what was loosened.
 package main
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"flag"
 	"fmt"
@@ -17,6 +18,7 @@ import (
 	"regexp"
 	"runtime"
 	"slices"
+	"strconv"
 	"strings"
 	"sync"
 
@@ -24,10 +26,12 @@ import (
 
 	"github.com/toolgate/toolgate"
 	"github.com/toolgate/toolgate/openapi"
+	"github.com/toolgate/toolgate/search"
 )
 
 var (
 	verbose   = flag.Bool("v", false, "print every notice")
+	examples  = flag.Bool("examples", false, "also dry-run each tool's example request through execute_action")
 	validName = regexp.MustCompile(`^[a-zA-Z_][a-zA-Z0-9_-]{0,63}$`)
 )
 
@@ -76,7 +80,7 @@ func (t *tally) fault(path string, problem any) {
 }
 
 func (t *tally) check(path string) error {
-	tools, err := openapi.Load(context.Background(), path, toolgate.Settings{Logger: slog.New(t)})
+	tools, err := openapi.Load(context.Background(), path, toolgate.Settings{BaseURL: "http://127.0.0.1", Logger: slog.New(t)})
 	if errors.Is(err, openapi.ErrNotOpenAPI) {
 		t.add("other files", 1)
 		return nil
@@ -95,6 +99,9 @@ func (t *tally) check(path string) error {
 	if tools.Len() != want {
 		t.fault(path, fmt.Sprintf("%d tools for %d operations", tools.Len(), want))
 	}
+	if *examples {
+		t.checkExamples(path, tools)
+	}
 	names := map[string]bool{}
 	for tool := range tools.All() {
 		if !validName.MatchString(tool.Name()) || names[tool.Name()] {
@@ -109,6 +116,27 @@ func (t *tally) check(path string) error {
 		}
 	}
 	return nil
+}
+
+func (t *tally) checkExamples(path string, tools *toolgate.Set) {
+	meta := search.Tools(tools)
+	for tool := range tools.All() {
+		example, err := tool.ExampleRequest()
+		if err != nil {
+			if t.add("tools with no example", 1); *verbose {
+				fmt.Printf("%s: %.300v\n", path, err)
+			}
+			continue
+		}
+		var args map[string]json.RawMessage
+		if err = json.Unmarshal(example, &args); err == nil {
+			args["action_id"] = json.RawMessage(strconv.Quote(tool.Name()))
+			_, err = meta.Prepare(context.Background(), "execute_action", args)
+		}
+		if err != nil {
+			t.fault(path, err)
+		}
+	}
 }
 
 func (*tally) Enabled(context.Context, slog.Level) bool { return true }
