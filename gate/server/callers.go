@@ -34,7 +34,7 @@ type caller struct {
 func (c *caller) String() string { return fmt.Sprintf("%s %q", c.role, c.Name) }
 
 func (c *caller) mayUse(tool, account string) bool {
-	return c.Tools.Match(tool) && (account == "" || len(c.Accounts) == 0 || slices.Contains(c.Accounts, account))
+	return c.Scope == nil || c.Scope(tool, account)
 }
 
 func (s *Server) enrol(agents []Agent, reviewers []Reviewer) (err error) {
@@ -57,8 +57,6 @@ func (s *Server) enrol(agents []Agent, reviewers []Reviewer) (err error) {
 			return fmt.Errorf("%v is listed twice", c)
 		case twin != nil:
 			return fmt.Errorf("%v and %v have the same key; give each its own, so that nobody can approve their own call", twin, c)
-		case c.Tools.Check() != nil:
-			return fmt.Errorf("%v: %w", c, c.Tools.Check())
 		case key != "":
 			s.callers[hash], secrets = c, append(secrets, key)
 		}
@@ -96,7 +94,7 @@ func (s *Server) authenticate(r *http.Request, want role) (*caller, error) {
 }
 
 // Client returns an agent's client that reaches the server within this process.
-// An agent that is not in the options has no limit on its tools or accounts.
+// An agent that is not in the options has no Scope and no webhook.
 func (s *Server) Client(agent string) (*gate.Client, error) {
 	c := s.agents[agent]
 	if c == nil {

@@ -84,7 +84,6 @@ func TestUnsafeOptionsStopStartUp(t *testing.T) {
 		`reviewer "r" and reviewer "s" have the same`:  {Reviewers: []server.Reviewer{{Name: "r", Key: "k"}, {Name: "s", Key: "k"}}},
 		`listed twice`:             {Agents: []server.Agent{{Name: "a"}, {Name: "a"}}},
 		`not (owner)`:              {Reviewers: []server.Reviewer{{Name: server.Owner}}},
-		`not a valid glob`:         {Agents: []server.Agent{{Name: "a", Tools: []string{"!["}}}},
 		`large: needs 2 approvals`: {Policy: must(policy.New([]policy.Entry{refunds()}, nil))},
 		`whsec_`:                   {Agents: []server.Agent{{Name: "a", Webhook: &server.Webhook{URL: "http://127.0.0.1/"}}}},
 		`http://`:                  {Agents: []server.Agent{{Name: "a", Webhook: &server.Webhook{URL: "example.com"}}}},

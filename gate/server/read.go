@@ -47,6 +47,8 @@ func (s *Server) readDecision(ctx context.Context, r request) (any, error) {
 		case <-changed:
 		case <-timeout:
 			return decision, nil
+		case <-s.waits.Done():
+			return decision, nil
 		case <-ctx.Done():
 		}
 	}

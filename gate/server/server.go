@@ -15,7 +15,6 @@ import (
 	"sync"
 	"time"
 
-	"github.com/toolgate/toolgate"
 	"github.com/toolgate/toolgate/gate/policy"
 	"github.com/toolgate/toolgate/internal/shape"
 	"github.com/toolgate/toolgate/internal/store"
@@ -44,7 +43,7 @@ type Options struct {
 	// BodyTimeout is how long a request's body may take to arrive. The default is 10 s.
 	BodyTimeout time.Duration
 
-	// Redact names more fields to mask in the audit record, as [toolgate.Settings] does.
+	// Redact names more fields to mask in the audit record, as toolgate.Settings.Redact does.
 	Redact []string
 
 	Logger *slog.Logger     // the default discards
@@ -56,9 +55,9 @@ type Agent struct {
 	Name string
 	Key  string // without one, it can only call in this process
 
-	// Tools and Accounts, where not empty, are all that it may ask about.
-	Tools    toolgate.Globs
-	Accounts []string
+	// Scope, if set, says what it may ask about; anything else is rejected. account
+	// is empty for a call that names none.
+	Scope func(tool, account string) bool
 
 	Webhook *Webhook
 }
@@ -80,6 +79,8 @@ type Server struct {
 	secret  []byte // signs tokens
 
 	watchers watchers
+	waits    context.Context
+	endWaits context.CancelFunc
 	chores   chan struct{} // prompts the janitor
 	stop     context.CancelFunc
 	running  sync.WaitGroup
@@ -122,17 +123,22 @@ func Open(ctx context.Context, options Options) (_ *Server, err error) {
 	}); err != nil {
 		return nil, errors.Join(fmt.Errorf("opening the store: %w", err), s.db.Close())
 	}
+	s.waits, s.endWaits = context.WithCancel(context.Background())
 	ctx, s.stop = context.WithCancel(context.WithoutCancel(ctx))
 	s.running.Go(func() { s.watch(ctx, head.Seq) })
 	s.running.Go(func() { s.keepHouse(ctx) })
 	return s, nil
 }
 
+// EndWaits answers every long poll, now and from now on, with its thread as it
+// stands. Call it before shutting down an [http.Server], which would wait for them.
+func (s *Server) EndWaits() { s.endWaits() }
+
 // Close ends the server's work. Requests after it get 503.
 func (s *Server) Close() error {
+	s.endWaits()
 	s.stop()
 	s.running.Wait()
-	defer s.watchers.wakeAll()
 	return s.db.Close()
 }
 

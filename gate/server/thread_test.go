@@ -146,7 +146,9 @@ func TestARevisionCannotGetRoundPolicy(t *testing.T) {
 
 func TestAgentsAreIsolated(t *testing.T) {
 	eachStore(t, func(w *world) {
-		r := w.start(refunds(), func(o *server.Options) { o.Agents[1].Tools, o.Agents[1].Accounts = []string{"ref*"}, []string{"eu"} })
+		r := w.start(refunds(), func(o *server.Options) {
+			o.Agents[1].Scope = func(tool, account string) bool { return tool == "refund" && account != "us" }
+		})
 		open, approved := r.ask(refund(640)), r.approved(refund(640))
 		for _, query := range []gate.Query{{ThreadID: open.ThreadID}, {TaskID: task}} {
 			_, err := r.other.GetDecision(w.Context(), query)

@@ -59,16 +59,6 @@ func (w *watchers) wake(thread string) {
 	}
 }
 
-func (w *watchers) wakeAll() {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	for _, signals := range w.byThread {
-		for _, signal := range signals {
-			prompt(signal)
-		}
-	}
-}
-
 func (w *watchers) pace() time.Duration {
 	w.mu.Lock()
 	defer w.mu.Unlock()

@@ -44,6 +44,9 @@ JSON nor text comes as base64 in place of body. Secrets in it are masked.`,
 				return err
 			}
 			defer loaded.close()
+			if err := refuseUngated(loaded.config); err != nil && !f.dryRun {
+				return err
+			}
 			tool, err := tools.Tool(args[0])
 			if err != nil {
 				return err

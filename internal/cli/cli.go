@@ -21,6 +21,7 @@ import (
 const (
 	exitFailed  = 1 // the API failed
 	exitRefused = 2 // bad usage, document or arguments; nothing was sent
+	exitWaiting = 3 // a call waits for a person
 )
 
 // Main runs the command line of this process and returns its exit status.
@@ -44,6 +45,9 @@ type failure struct{ error }
 func (f failure) Unwrap() error { return f.error }
 
 func exitStatus(err error) int {
+	if _, ok := errors.AsType[waiting](err); ok {
+		return exitWaiting
+	}
 	_, begun := errors.AsType[failure](err)
 	if call, ok := errors.AsType[*toolgate.Error](err); begun || ok && call.Outcome != toolgate.NotSent || errors.Is(err, toolgate.ErrUnreachable) {
 		return exitFailed
@@ -93,7 +97,7 @@ was sent.`,
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
 		return fmt.Errorf("%w; see '%s --help'", err, cmd.CommandPath())
 	})
-	root.AddCommand(a.toolsCommand(), a.callCommand(), a.searchCommand(), a.serveCommand(), versionCommand())
+	root.AddCommand(a.toolsCommand(), a.callCommand(), a.searchCommand(), a.serveCommand(), a.gateCommand(), keyCommand(), versionCommand())
 	return root
 }
 

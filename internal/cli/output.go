@@ -21,7 +21,9 @@ func deceives(r rune) bool {
 }
 
 // inert escapes such characters as JSON would, so that JSON stays JSON.
-func inert(text string) string {
+func inert(text string) string { return escape(text, deceives) }
+
+func escape(text string, deceives func(rune) bool) string {
 	if !strings.ContainsFunc(text, deceives) {
 		return text
 	}

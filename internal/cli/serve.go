@@ -131,6 +131,9 @@ func (s *service) open(ctx context.Context) (*offering, error) {
 	if err == nil {
 		_, err = l.config.Embedder()
 	}
+	if err == nil {
+		err = refuseUngated(l.config)
+	}
 	if err != nil {
 		o.close()
 		return nil, err

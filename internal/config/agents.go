@@ -18,6 +18,7 @@ type Agent struct {
 	Providers []string `yaml:"providers"`
 	Tools     []string `yaml:"tools"`
 	Accounts  []string `yaml:"accounts"`
+	Webhook   *Webhook `yaml:"webhook"`
 }
 
 // Scope returns what the agent may reach.

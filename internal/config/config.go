@@ -22,6 +22,7 @@ type File struct {
 	Agents  map[string]Agent  `yaml:"agents"`
 	Search  Search            `yaml:"search"`
 	Limits  Limits            `yaml:"limits"`
+	Gating
 
 	// Path is where it was read from.
 	Path string `yaml:"-"`
@@ -73,7 +74,7 @@ func Load(path string) (*File, error) {
 		return nil, fmt.Errorf("%s: %w", path, err)
 	}
 	if root == nil {
-		return nil, fmt.Errorf("%s: the file is empty; it needs at least a source under sources", path)
+		return nil, fmt.Errorf("%s: the file is empty; it needs at least sources or a policy", path)
 	}
 	f := &File{Path: path, places: places{}}
 	if err := f.decode(root); err != nil {
@@ -82,7 +83,7 @@ func Load(path string) (*File, error) {
 	if f.Version != 0 && f.Version != formatVersion {
 		return nil, f.errorAt(fmt.Errorf("this toolgate reads version %d; upgrade it", formatVersion), "version")
 	}
-	return f, errors.Join(f.checkSources(), f.checkAgents())
+	return f, errors.Join(f.checkSources(), f.checkAgents(), f.checkGating())
 }
 
 // errorAt says where in the file the value under some keys is.

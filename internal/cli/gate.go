@@ -1,0 +1,106 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"log/slog"
+	"os"
+	"path/filepath"
+
+	"github.com/spf13/cobra"
+
+	"github.com/toolgate/toolgate"
+	"github.com/toolgate/toolgate/gate"
+	"github.com/toolgate/toolgate/gate/server"
+	"github.com/toolgate/toolgate/internal/config"
+	"github.com/toolgate/toolgate/internal/store"
+)
+
+// waiting marks the end of a command whose call waits for a person.
+type waiting struct{ error }
+
+func (a *app) gateCommand() *cobra.Command {
+	return group("gate", "Run the gate, review held calls and read the record",
+		a.gateServeCommand(), a.gateCheckCommand(), gateListCommand(), gateShowCommand(),
+		gateAnswerCommand("approve", "Approve a held call", gate.Approved),
+		gateAnswerCommand("reject", "Reject a held call", gate.Rejected),
+		gateAnswerCommand("request-changes", "Send a held call back to its agent for revision", gate.ChangesRequested),
+		group("audit", "Export, verify or prune the record of decisions", auditExportCommand(), auditVerifyCommand(), auditPruneCommand()),
+	)
+}
+
+// group can be run, or a misspelt subcommand would print the help and succeed.
+func group(name, short string, commands ...*cobra.Command) *cobra.Command {
+	cmd := &cobra.Command{Use: name, Short: short, Args: cobra.NoArgs, RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() }}
+	cmd.AddCommand(commands...)
+	return cmd
+}
+
+// storeFlag says where state is kept.
+type storeFlag string
+
+func (f *storeFlag) register(cmd *cobra.Command) {
+	cmd.Flags().StringVar((*string)(f), "store", "",
+		"a SQLite `FILE` or a postgres:// URL (default $TOOLGATE_STORE, or toolgate.db in $TOOLGATE_HOME)")
+}
+
+func (f *storeFlag) location() (string, error) {
+	if location := cmp.Or(string(*f), os.Getenv("TOOLGATE_STORE")); location != "" {
+		return location, nil
+	}
+	home, err := config.Home()
+	return filepath.Join(home, "toolgate.db"), err
+}
+
+// with opens the store for one command. It makes none: a mistyped name must not read as an empty record.
+func (f *storeFlag) with(ctx context.Context, use func(*server.Server) error) error {
+	location, err := f.location()
+	if err != nil {
+		return err
+	}
+	if _, err := os.Stat(location); !store.IsURL(location) && errors.Is(err, fs.ErrNotExist) {
+		return fmt.Errorf("there is no store at %s; name the gate's with --store", location)
+	}
+	local, err := server.Open(ctx, server.Options{Store: location})
+	if err != nil {
+		return err
+	}
+	if err := errors.Join(use(local), local.Close()); err != nil {
+		return failure{err}
+	}
+	return nil
+}
+
+// loadGating reads a configuration for a gate. That needs its sources' tools,
+// which are nil if it has none, but neither their secrets nor their connections.
+func loadGating(ctx context.Context, path string, logger *slog.Logger) (*config.File, *toolgate.Set, error) {
+	if path == "" {
+		return nil, nil, errors.New("name the configuration with --config")
+	}
+	file, err := config.Load(path)
+	switch {
+	case err != nil:
+		return nil, nil, err
+	case file.Gate.URL != "":
+		return nil, nil, fmt.Errorf("%s leaves its decisions to the gate at gate.url; use that gate's own configuration", path)
+	case len(file.Sources) == 0:
+		return file, nil, nil
+	}
+	l, tools, err := (&sourceFlags{configPath: path}).tools(ctx, logger, loading{})
+	if err != nil {
+		return nil, nil, err
+	}
+	l.close()
+	return l.config, tools, nil
+}
+
+// refuseUngated keeps a command that cannot enforce a policy from sending calls as if it had.
+func refuseUngated(file *config.File) error {
+	if file.Gated() {
+		return fmt.Errorf("%s has a policy or a gate, which this command does not enforce; 'toolgate gate serve' does, for agents that ask it", file.Path)
+	}
+	return nil
+}

@@ -1,0 +1,120 @@
+package config
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"time"
+
+	"go.yaml.in/yaml/v4"
+
+	"github.com/toolgate/toolgate"
+	"github.com/toolgate/toolgate/gate/policy"
+	"github.com/toolgate/toolgate/internal/datafile"
+	"github.com/toolgate/toolgate/internal/rawjson"
+)
+
+// PolicyEntry is a policy.Entry as it is written.
+type PolicyEntry struct {
+	Tool        []string  `yaml:"tool"`
+	Description string    `yaml:"description"`
+	InputSchema yaml.Node `yaml:"input_schema"`
+	Default     action    `yaml:"default"`
+	Approvals   approvals `yaml:"approvals"`
+	Rules       []struct {
+		When expression `yaml:"when"`
+		consequence
+	} `yaml:"rules"`
+	Limits []struct {
+		Sum expression   `yaml:"sum"`
+		Max amount       `yaml:"max"`
+		Per Period       `yaml:"per"`
+		By  []expression `yaml:"by"`
+		consequence
+	} `yaml:"limits"`
+}
+
+type consequence struct {
+	Name      string    `yaml:"name"`
+	Then      action    `yaml:"then"`
+	Approvals approvals `yaml:"approvals"`
+	Message   string    `yaml:"message"`
+}
+
+type action string
+
+func (a *action) decodeFrom(_ *yaml.Node, plainly func(any)) error {
+	plainly((*string)(a))
+	*a = action(strings.ToLower(string(*a)))
+	return nil
+}
+
+type approvals int
+
+func (a *approvals) decodeFrom(node *yaml.Node, _ func(any)) error {
+	number, err := strconv.Atoi(node.Value)
+	if *a = approvals(number); err != nil || number < 1 {
+		return errors.New("expected a number of reviewers, from 1")
+	}
+	return nil
+}
+
+type amount json.Number
+
+func (a *amount) decodeFrom(node *yaml.Node, _ func(any)) error {
+	if number, err := rawjson.Parse([]byte(node.Value)); err != nil || number.Kind() != rawjson.Number {
+		return errors.New("expected a plain number, such as 100000 or 99.50, with no separator or unit")
+	}
+	*a = amount(node.Value)
+	return nil
+}
+
+type expression string
+
+// decodeFrom catches a leading !, which YAML takes for a tag and drops, leaving the opposite condition.
+func (e *expression) decodeFrom(node *yaml.Node, plainly func(any)) error {
+	if node.Style&yaml.TaggedStyle != 0 && node.Tag != "!!str" || node.Tag == "!" {
+		return errors.New(`put an expression that begins with "!" in quotes`)
+	}
+	plainly((*string)(e))
+	return nil
+}
+
+// CompilePolicy checks the policy against tools, which are those of the sources, or nil.
+func (f *File) CompilePolicy(tools *toolgate.Set) (*policy.Policy, error) {
+	entries := make([]policy.Entry, len(f.Policy))
+	for i, written := range f.Policy {
+		// Without the folder, since a rule's source is its name in verdicts and records.
+		source := func(keys ...string) string {
+			return fmt.Sprintf("%s:%d", filepath.Base(f.Path), f.places.lineOf(append([]string{"policy", strconv.Itoa(i + 1)}, keys...)))
+		}
+		entry := policy.Entry{
+			Tools: written.Tool, Description: written.Description, Default: policy.Action(written.Default),
+			Approvals: int(written.Approvals), Source: source(),
+		}
+		if !written.InputSchema.IsZero() {
+			entry.InputSchema = datafile.AppendJSON(nil, &written.InputSchema)
+		}
+		for j, r := range written.Rules {
+			entry.Rules = append(entry.Rules, policy.Rule{
+				Name: r.Name, When: string(r.When), Then: policy.Action(r.Then), Approvals: int(r.Approvals),
+				Message: r.Message, Source: source("rules", strconv.Itoa(j+1)),
+			})
+		}
+		for j, l := range written.Limits {
+			limit := policy.Limit{
+				Name: l.Name, Sum: string(l.Sum), Max: json.Number(l.Max), Per: time.Duration(l.Per), Then: policy.Action(l.Then),
+				Approvals: int(l.Approvals), Message: l.Message, Source: source("limits", strconv.Itoa(j+1)),
+			}
+			for _, by := range l.By {
+				limit.By = append(limit.By, string(by))
+			}
+			entry.Limits = append(entry.Limits, limit)
+		}
+		entries[i] = entry
+	}
+	return policy.New(entries, tools)
+}
