@@ -92,6 +92,10 @@ func TestPruningKeepsTheChainAndWhatIsLive(t *testing.T) {
 		})
 		w.pass(time.Hour)
 		r.ask(refund(20000))
+		require.Eventually(w, func() bool { return w.count("timeline") > 0 }, time.Minute, 20*time.Millisecond)
+		timeline := must(r.first.History(w.Context(), open.ThreadID)).Timeline
+		assert.EqualValues(w, []int64{200, 199}, []int64{int64(len(timeline)), timeline[199].Seq - timeline[0].Seq}, "indexed or not yet")
+		assert.EqualValues(w, 6+30*35+1, timeline[199].Seq)
 
 		assert.Equal(w, 6+30*35, must(r.Prune(w.Context(), w.now().Add(-time.Minute))))
 		assert.EqualValues(w, 6+30*35+1, must(server.VerifyExport(strings.NewReader(r.export()), "")).First)
@@ -106,7 +110,14 @@ func TestPruningKeepsTheChainAndWhatIsLive(t *testing.T) {
 		last := must(r.Verify(w.Context(), "")).Last
 		r = w.start(refunds(), func(o *server.Options) { o.Retention = time.Hour })
 		require.Eventually(w, func() bool { return must(r.Verify(w.Context(), "")).First > last }, time.Minute, 20*time.Millisecond)
+		assert.Zero(w, w.count("timeline"))
 	})
+}
+
+func (w *world) count(table string) int {
+	db := must(store.Open(w.Context(), w.store))
+	defer db.Close()
+	return must(store.Column[int](db.Read(w.Context()), "SELECT COUNT(*) FROM "+table))[0]
 }
 
 func TestSecretsStayOutOfRecords(t *testing.T) {

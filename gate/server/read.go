@@ -170,12 +170,6 @@ func (s *Server) readHistory(ctx context.Context, r request) (any, error) {
 	for _, revision := range earlier {
 		history.Earlier = append(history.Earlier, *revision)
 	}
-	records, _, err := store.Documents[gate.Record](reader, pageBytes,
-		`SELECT record FROM chain WHERE topic = $1 ORDER BY seq DESC LIMIT 200`, topicOf(t.Agent, t.TaskID))
-	for _, record := range slices.Backward(records) {
-		if record.Agent == t.Agent && record.TaskID == t.TaskID { // a topic is only a hash
-			history.Timeline = append(history.Timeline, *record)
-		}
-	}
+	history.Timeline, err = timelineOf(reader, t)
 	return history, err
 }

@@ -2,8 +2,6 @@ package server
 
 import (
 	"context"
-	"crypto/sha256"
-	"encoding/binary"
 	"encoding/hex"
 
 	"github.com/go-json-experiment/json"
@@ -50,10 +48,4 @@ func (s *Server) note(ctx context.Context, record gate.Record) error {
 		s.append(tx, record)
 		return nil
 	})
-}
-
-// topicOf keeps the timeline's index small, since every decision adds to it.
-func topicOf(agent, task string) int64 {
-	digest := sha256.Sum256([]byte(agent + "\x00" + task))
-	return int64(binary.BigEndian.Uint32(digest[:]) >> 1)
 }

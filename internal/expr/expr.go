@@ -89,8 +89,9 @@ func NewEnv(variables map[string]Type) *Env {
 
 // Program is a compiled expression. It is safe for concurrent use.
 type Program struct {
-	program cel.Program
-	fields  map[string][]string
+	shortcut shortcut
+	program  cel.Program
+	fields   map[string][]string
 }
 
 // Compile checks an expression, which must be able to give a result of this type.
@@ -110,7 +111,7 @@ func (e *Env) Compile(source string, result Type) (*Program, error) {
 	if !result.admits(checked.OutputType()) {
 		return nil, fmt.Errorf("%q gives %v, where %v is needed", words.Clip(source, 80), checked.OutputType(), result)
 	}
-	p := &Program{fields: map[string][]string{}}
+	p := &Program{shortcut: shortcutOf(checked.NativeRep().Expr()), fields: map[string][]string{}}
 	options := []cel.ProgramOption{cel.CustomDecoratorV2(compareStrictly), cel.EvalOptions(cel.OptOptimize)}
 	if p.survey(checked.NativeRep().Expr()) {
 		options = append(options, cel.CostLimit(costLimit))
@@ -177,6 +178,9 @@ func (p *Program) eval(vars Vars) (ref.Val, error) {
 
 // Bool evaluates a condition.
 func (p *Program) Bool(vars Vars) (bool, error) {
+	if holds, certain := p.shortcut.eval(vars); certain {
+		return holds, nil
+	}
 	result, err := p.eval(vars)
 	if err != nil {
 		return false, err

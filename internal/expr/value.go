@@ -23,6 +23,7 @@ type Value struct {
 	raw       rawjson.Value
 	once      sync.Once
 	converted ref.Val
+	members   map[string]any // an object's, each a *Value
 }
 
 // JSON makes a variable's value. An absent value reads as null.
@@ -33,22 +34,26 @@ type adapter struct{}
 func (adapter) NativeToValue(native any) ref.Val {
 	switch v := native.(type) {
 	case *Value:
-		v.once.Do(func() { v.converted = convert(v.raw) })
-		return v.converted
+		return v.convert()
 	case ref.Val:
 		return v
 	}
 	return types.DefaultTypeAdapter.NativeToValue(native)
 }
 
-func convert(raw rawjson.Value) ref.Val {
-	switch raw.Kind() {
+func (v *Value) convert() ref.Val {
+	v.once.Do(func() { v.converted = v.convertOnce() })
+	return v.converted
+}
+
+func (v *Value) convertOnce() ref.Val {
+	switch raw := v.raw; raw.Kind() {
 	case rawjson.Object:
-		members := map[string]any{}
+		v.members = map[string]any{}
 		for name, member := range raw.Members() {
-			members[name] = JSON(member)
+			v.members[name] = JSON(member)
 		}
-		return types.NewStringInterfaceMap(adapter{}, members)
+		return types.NewStringInterfaceMap(adapter{}, v.members)
 	case rawjson.Array:
 		var items []any
 		for item := range raw.Items() {

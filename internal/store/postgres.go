@@ -27,7 +27,7 @@ func openPostgres(_ context.Context, address string) (engine, error) {
 	return engine{
 		pool:  stdlib.OpenDB(*config),
 		begin: fmt.Sprintf(beginPostgres, (patience / 2).Milliseconds()),
-		types: strings.NewReplacer("INTEGER", "BIGINT", "BLOB", "BYTEA"),
+		types: strings.NewReplacer("INTEGER", "BIGINT", "BLOB", "BYTEA", "WITHOUT ROWID", ""),
 		bound: func() (context.Context, context.CancelFunc) {
 			return context.WithTimeout(context.Background(), patience)
 		},

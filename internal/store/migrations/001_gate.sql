@@ -8,7 +8,15 @@ CREATE TABLE chain (
     hash   BLOB NOT NULL,
     record BLOB NOT NULL
 );
-CREATE INDEX chain_by_topic ON chain (topic, seq);
+
+-- An index of the chain by topic, as far as the one row of timeline_end says.
+CREATE TABLE timeline (
+    topic INTEGER NOT NULL,
+    seq   INTEGER NOT NULL,
+    PRIMARY KEY (topic, seq)
+) WITHOUT ROWID;
+CREATE TABLE timeline_end (seq INTEGER NOT NULL);
+INSERT INTO timeline_end VALUES (0);
 
 CREATE TABLE secrets (
     name  TEXT PRIMARY KEY,

@@ -1,0 +1,53 @@
+package server
+
+import (
+	"context"
+	"crypto/sha256"
+	"encoding/binary"
+	"slices"
+
+	"github.com/toolgate/toolgate/gate"
+	"github.com/toolgate/toolgate/internal/store"
+)
+
+// topicOf stands for a task in the timeline's index, which it keeps small.
+func topicOf(agent, task string) int64 {
+	digest := sha256.Sum256([]byte(agent + "\x00" + task))
+	return int64(binary.BigEndian.Uint32(digest[:]) >> 1)
+}
+
+// timelineOf returns the latest records of a thread's task, oldest first, whether
+// or not they are in the index yet.
+func timelineOf(r store.Reader, t *thread) (timeline []gate.Record, err error) {
+	records, _, err := store.Documents[gate.Record](r, pageBytes, `SELECT record FROM chain WHERE seq IN (
+		SELECT seq FROM (SELECT seq FROM timeline WHERE topic = $1 ORDER BY seq DESC LIMIT 200) AS latest
+		UNION ALL SELECT seq FROM chain WHERE seq > (SELECT seq FROM timeline_end) AND topic = $1
+	) ORDER BY seq DESC LIMIT 200`, topicOf(t.Agent, t.TaskID))
+	for _, record := range slices.Backward(records) {
+		if record.Agent == t.Agent && record.TaskID == t.TaskID { // a topic is only a hash
+			timeline = append(timeline, *record)
+		}
+	}
+	return timeline, err
+}
+
+// indexTimeline works in sorted batches. Indexing each record as it came would
+// have every decision write one more page to disk.
+func (s *Server) indexTimeline(ctx context.Context) error {
+	const fewest, most = 500, 20_000
+	for {
+		var from, to int64
+		const extent = `SELECT seq, (SELECT COALESCE(MAX(seq), 0) FROM chain) FROM timeline_end`
+		if _, err := s.db.Read(ctx).Get(extent, nil, &from, &to); err != nil || to-from < fewest {
+			return err
+		}
+		if err := s.db.Write(ctx, func(tx *store.Tx) error {
+			_, err := tx.Get(extent, nil, &from, &to)
+			tx.Exec(`INSERT INTO timeline SELECT topic, seq FROM chain WHERE seq > $1 AND seq <= $2 ORDER BY topic`, from, min(to, from+most))
+			tx.Exec(`UPDATE timeline_end SET seq = $1`, min(to, from+most))
+			return err
+		}); err != nil || to-from <= most {
+			return err
+		}
+	}
+}
