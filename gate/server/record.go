@@ -10,6 +10,7 @@ import (
 	"github.com/toolgate/toolgate/gate/policy"
 	"github.com/toolgate/toolgate/internal/rawjson"
 	"github.com/toolgate/toolgate/internal/store"
+	"github.com/toolgate/toolgate/internal/words"
 )
 
 const recordVersion = 1
@@ -38,7 +39,7 @@ func (s *Server) append(tx *store.Tx, record gate.Record) store.Link {
 	return tx.Append(record.At, topicOf(record.Agent, record.TaskID), func(previous store.Link) ([]byte, error) {
 		record.Seq, record.Previous = previous.Seq+1, hex.EncodeToString(previous.Hash)
 		encoded, err := json.Marshal(&record)
-		return hideTokens(encoded), err
+		return []byte(words.Visible(hideTokens(string(encoded)))), err // an export is read in a terminal
 	})
 }
 

@@ -1,7 +1,6 @@
 package server
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"crypto/hmac"
@@ -38,11 +37,11 @@ var tokenPattern = sync.OnceValue(func() *regexp.Regexp {
 })
 
 // hideTokens is for text in which an agent may have repeated its token.
-func hideTokens(text []byte) []byte {
-	if !bytes.Contains(text, []byte(tokenPrefix)) {
+func hideTokens(text string) string {
+	if !strings.Contains(text, tokenPrefix) {
 		return text
 	}
-	return tokenPattern().ReplaceAllLiteral(text, []byte(shape.Redacted))
+	return tokenPattern().ReplaceAllLiteralString(text, shape.Redacted)
 }
 
 // digestOf is empty if there is no request.

@@ -13,6 +13,7 @@ import (
 	"github.com/toolgate/toolgate"
 	"github.com/toolgate/toolgate/gate/policy"
 	"github.com/toolgate/toolgate/internal/config"
+	"github.com/toolgate/toolgate/internal/words"
 )
 
 type checkFlags struct {
@@ -96,7 +97,7 @@ func (f *checkFlags) explain(out io.Writer, rules *policy.Policy) (err error) {
 			if i == 0 {
 				fmt.Fprintln(table, "\nRULE\tTEST\tRESULT")
 			}
-			fmt.Fprintf(table, "%s\t%s\t%s\n", visible(finding.Rule), visible(finding.Test), visible(finding.Result))
+			fmt.Fprintf(table, "%s\t%s\t%s\n", words.Visible(finding.Rule), words.Visible(finding.Test), words.Visible(finding.Result))
 		}
 		err = table.Flush()
 	}

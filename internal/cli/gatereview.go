@@ -11,6 +11,7 @@ import (
 	"github.com/toolgate/toolgate/gate"
 	"github.com/toolgate/toolgate/gate/server"
 	"github.com/toolgate/toolgate/internal/config"
+	"github.com/toolgate/toolgate/internal/words"
 )
 
 // reviewFlags say which gate a reviewer is at: one that is served, or a store itself.
@@ -142,7 +143,7 @@ approval through --url, with their own key.`,
 				case f.json:
 					return printVisibleJSON(cmd.OutOrStdout(), decision)
 				}
-				_, err = fmt.Fprintf(cmd.OutOrStdout(), "%s: %s\n", visible(decision.ThreadID), visible(standing(decision)))
+				_, err = fmt.Fprintf(cmd.OutOrStdout(), "%s: %s\n", words.Visible(decision.ThreadID), words.Visible(standing(decision)))
 				return err
 			})
 		},

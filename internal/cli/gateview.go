@@ -10,23 +10,14 @@ import (
 	"strings"
 	"text/tabwriter"
 	"time"
-	"unicode"
 
 	"github.com/toolgate/toolgate/gate"
 	"github.com/toolgate/toolgate/internal/words"
 )
 
-// visible is stricter than inert: a reviewer must see every character that an
-// agent wrote, and none may begin a line that passes for the gate's own.
-func visible(text string) string {
-	return escape(text, func(r rune) bool {
-		return !unicode.IsPrint(r) || r > unicode.MaxASCII && unicode.In(r, unicode.Variation_Selector, unicode.Other_Default_Ignorable_Code_Point)
-	})
-}
-
 func printLines(out io.Writer, margin, text string) (err error) {
 	for line := range strings.Lines(text) {
-		_, err = fmt.Fprintln(out, margin+visible(strings.TrimSuffix(line, "\n")))
+		_, err = fmt.Fprintln(out, margin+words.Visible(strings.TrimSuffix(line, "\n")))
 	}
 	return err
 }
@@ -45,7 +36,7 @@ func printJSONAfter(out io.Writer, margin string, value any) error {
 func printFields(table io.Writer, fields ...string) {
 	for field := range slices.Chunk(fields, 2) {
 		if field[1] != "" {
-			fmt.Fprintf(table, "%s:\t%s\n", field[0], visible(field[1]))
+			fmt.Fprintf(table, "%s:\t%s\n", field[0], words.Visible(field[1]))
 		}
 	}
 }
@@ -86,7 +77,7 @@ func printThreads(out io.Writer, threads []*gate.Thread) error {
 			cmp.Or(cmp.Or(t.Target, &gate.Target{}).Account, "-"), string(t.RequestPayload),
 		}
 		for i, text := range cells {
-			cells[i] = visible(words.Clip(text, 64))
+			cells[i] = words.Visible(words.Clip(text, 64))
 		}
 		fmt.Fprintln(table, strings.Join(cells, "\t"))
 	}
@@ -105,9 +96,9 @@ func printHistory(out io.Writer, h *gate.History) error {
 	fmt.Fprintln(table, "\nArguments")
 	err := printJSONAfter(table, "  ", h.RequestPayload)
 	if request := target.Request; request != nil {
-		fmt.Fprintf(table, "\nRequest\n  %s\n", visible(request.Method+" "+request.URL))
+		fmt.Fprintf(table, "\nRequest\n  %s\n", words.Visible(request.Method+" "+request.URL))
 		for _, name := range slices.Sorted(maps.Keys(request.Headers)) {
-			fmt.Fprintf(table, "  %s\n", visible(name+": "+request.Headers[name]))
+			fmt.Fprintf(table, "  %s\n", words.Visible(name+": "+request.Headers[name]))
 		}
 		err = cmp.Or(err, printLines(table, "  | ", request.Body))
 	}
@@ -119,13 +110,13 @@ func printHistory(out io.Writer, h *gate.History) error {
 		fmt.Fprint(table, "\nIn the agent's words\n", labels.String())
 	}
 	for _, earlier := range h.Earlier {
-		fmt.Fprintf(table, "\nRevision %d was\n  %s\n", earlier.Revision, visible(string(earlier.RequestPayload)))
+		fmt.Fprintf(table, "\nRevision %d was\n  %s\n", earlier.Revision, words.Visible(string(earlier.RequestPayload)))
 	}
 
 	fmt.Fprintln(table, "\nThe task's timeline")
 	for _, r := range h.Timeline {
 		details := slices.DeleteFunc([]string{r.ThreadID, r.Name, string(r.Status), string(r.Outcome), r.Message}, func(text string) bool { return text == "" })
-		fmt.Fprintf(table, "  %s\t%s\t%s\t%s\n", timeOf(r.At), visible(string(r.Kind)), visible(cmp.Or(r.Reviewer, r.Agent)), visible(strings.Join(details, " ")))
+		fmt.Fprintf(table, "  %s\t%s\t%s\t%s\n", timeOf(r.At), words.Visible(string(r.Kind)), words.Visible(cmp.Or(r.Reviewer, r.Agent)), words.Visible(strings.Join(details, " ")))
 	}
 	return cmp.Or(err, table.Flush())
 }

@@ -8,11 +8,12 @@ import (
 	"slices"
 	"strings"
 	"unicode"
-	"unicode/utf16"
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 	jsonv1 "github.com/go-json-experiment/json/v1"
+
+	"github.com/toolgate/toolgate/internal/words"
 )
 
 // deceives reports whether r could command a terminal or reorder the text around it.
@@ -21,24 +22,7 @@ func deceives(r rune) bool {
 }
 
 // inert escapes such characters as JSON would, so that JSON stays JSON.
-func inert(text string) string { return escape(text, deceives) }
-
-func escape(text string, deceives func(rune) bool) string {
-	if !strings.ContainsFunc(text, deceives) {
-		return text
-	}
-	var out strings.Builder
-	for _, r := range text {
-		if !deceives(r) {
-			out.WriteRune(r)
-			continue
-		}
-		for _, unit := range utf16.AppendRune(nil, r) {
-			fmt.Fprintf(&out, `\u%04x`, unit)
-		}
-	}
-	return out.String()
-}
+func inert(text string) string { return words.Escape(text, deceives) }
 
 // printJSON writes one indented value.
 func printJSON(w io.Writer, value any) error {

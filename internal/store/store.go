@@ -15,7 +15,7 @@ import (
 	"time"
 )
 
-// patience is how long a query, or a wait for another process's turn, may last.
+// patience is how long a turn, or a wait for another process's, may last.
 const patience = 10 * time.Second
 
 // engine is all that differs between the two databases.
