@@ -11,12 +11,19 @@ import (
 
 const (
 	firstStatelessVersion = "2026-07-28"
+	subscribe             = "subscriptions/listen" // the one request that is answered only when it ends
 	sessionIdleTime       = 30 * time.Minute
 )
 
 // ServeHTTP speaks streamable HTTP. It refuses requests from a browser's other
 // origins and, on a loopback address, those for another host. It checks no key.
-func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) { s.http.ServeHTTP(w, r) }
+func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	if r.Method == http.MethodPost && r.Header.Get("Mcp-Method") != subscribe {
+		s.due.Add(1)
+		defer s.due.Add(-1)
+	}
+	s.http.ServeHTTP(w, r)
+}
 
 // newHTTPHandler keeps a session for clients of the older protocol versions,
 // which need one to cancel a call and to hear of changes. A session that it does

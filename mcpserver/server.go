@@ -10,6 +10,8 @@ import (
 	"net/http"
 	"runtime"
 	"sync"
+	"sync/atomic"
+	"time"
 
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
 	"github.com/modelcontextprotocol/go-sdk/mcp"
@@ -48,6 +50,7 @@ type Server struct {
 
 	sessions sync.Map     // the ids of the HTTP sessions that this server holds
 	running  sync.RWMutex // read-locked by each call
+	due      atomic.Int64 // requests whose answers have not been written
 	stopping context.Context
 	stop     context.CancelFunc
 }
@@ -104,6 +107,8 @@ func (s *Server) ToolsChanged() {
 	s.sdk.AddTool(&mcp.Tool{Name: "changed", InputSchema: map[string]any{"type": "object"}}, nil)
 }
 
+const answerGrace = 2 * time.Second
+
 // Shutdown refuses new calls, cancels the reads in flight, waits for the writes,
 // and closes every session. If ctx ends first, it returns without closing them.
 func (s *Server) Shutdown(ctx context.Context) error {
@@ -113,6 +118,10 @@ func (s *Server) Shutdown(ctx context.Context) error {
 		defer close(closed)
 		s.running.Lock()
 		s.running.Unlock() //nolint:staticcheck // getting the lock was the point
+		// Closing a session drops its answers, but a client that stalls must not hold us up.
+		for giveUp := time.Now().Add(answerGrace); s.due.Load() > 0 && time.Now().Before(giveUp); {
+			time.Sleep(time.Millisecond)
+		}
 		for session := range s.sdk.Sessions() {
 			_ = session.Close() // its client may have gone already
 		}

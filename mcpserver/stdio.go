@@ -9,6 +9,7 @@ import (
 	"runtime"
 	"strconv"
 	"sync"
+	"sync/atomic"
 
 	"github.com/dustin/go-humanize"
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
@@ -20,7 +21,7 @@ import (
 // ServeStdio serves one client, a message to a line, until in ends and what it
 // asked has been answered, or until ctx ends. Call Shutdown afterwards.
 func (s *Server) ServeStdio(ctx context.Context, in io.Reader, out io.Writer) error {
-	c := &lineConn{out: out, incoming: make(chan jsonrpc.Message, 64), closed: make(chan struct{}), pending: map[jsonrpc.ID]*batch{}}
+	c := &lineConn{due: &s.due, out: out, incoming: make(chan jsonrpc.Message, 64), closed: make(chan struct{}), pending: map[jsonrpc.ID]*batch{}}
 	c.idle.L = &c.mu
 	session, err := s.sdk.Connect(context.WithoutCancel(ctx), c, nil)
 	if err != nil {
@@ -40,6 +41,7 @@ func (s *Server) ServeStdio(ctx context.Context, in io.Reader, out io.Writer) er
 // lineConn stands in for the SDK's stdio transport, which ends the session at
 // the first malformed line and drops the answers that are due when input ends.
 type lineConn struct {
+	due      *atomic.Int64 // the server's count
 	incoming chan jsonrpc.Message
 	readErr  error // set before incoming is closed
 	closed   chan struct{}
@@ -66,6 +68,7 @@ func (c *lineConn) Close() error {
 	c.close.Do(func() { close(c.closed) })
 	c.mu.Lock()
 	defer c.mu.Unlock()
+	c.due.Add(-int64(len(c.pending)))
 	clear(c.pending)
 	c.idle.Broadcast()
 	return nil
@@ -120,11 +123,11 @@ func (c *lineConn) accept(line string) []jsonrpc.Message {
 	}
 	for _, message := range messages {
 		request, ok := message.(*jsonrpc.Request)
-		// A subscription is answered only when it ends.
-		if !ok || !request.IsCall() || request.Method == "subscriptions/listen" {
+		if !ok || !request.IsCall() || request.Method == subscribe {
 			continue
 		}
 		if _, repeated := c.pending[request.ID]; !repeated {
+			c.due.Add(1)
 			if c.pending[request.ID] = gathered; batched {
 				gathered.missing++
 			}
@@ -146,7 +149,10 @@ func (c *lineConn) Write(_ context.Context, message jsonrpc.Message) error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if response, ok := message.(*jsonrpc.Response); ok {
-		gathered := c.pending[response.ID]
+		gathered, noted := c.pending[response.ID]
+		if noted {
+			defer c.due.Add(-1)
+		}
 		delete(c.pending, response.ID)
 		if gathered != nil {
 			gathered.answers = append(rawjson.AppendComma(gathered.answers), line...)

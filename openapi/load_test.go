@@ -228,3 +228,27 @@ func FuzzParse(f *testing.F) {
 		}
 	})
 }
+
+func TestARemoteDocumentIsCachedAndRevalidated(t *testing.T) {
+	first, second := spec{route: "get /first"}.String(), spec{route: "get /second"}.String()
+	api := apitest.New(t, apitest.Reply(200, first, "ETag", `"1"`), apitest.Reply(304, ""), apitest.Reply(200, "<html>Sign in</html>"),
+		apitest.Reply(503, ""), apitest.Reply(200, second, "Last-Modified", "then"), apitest.Reply(404, ""))
+	var log apitest.Log
+	source := openapi.Source{Location: api.URL + "/api?key=SECRET", CacheDir: t.TempDir(), Settings: toolgate.Settings{Logger: log.Logger()}}
+	var loaded, asked []string
+	for i := range 6 {
+		if tools, err := source.Load(t.Context()); err != nil {
+			loaded = append(loaded, "error")
+		} else {
+			loaded = append(loaded, routes(tools)...)
+		}
+		header := api.Requests()[i].Header
+		asked = append(asked, header.Get("If-None-Match")+header.Get("If-Modified-Since"))
+	}
+	assert.Equal(t, []string{"GET /first", "GET /first", "error", "GET /first", "GET /second", "error"}, loaded)
+	assert.Equal(t, []string{"", `"1"`, `"1"`, `"1"`, `"1"`, "then"}, asked)
+	assert.Contains(t, log.String(), "using the cached copy")
+	files := must(filepath.Glob(filepath.Join(source.CacheDir, "*")))
+	require.Len(t, files, 1)
+	assert.NotContains(t, log.String()+string(must(os.ReadFile(files[0]))), "SECRET")
+}

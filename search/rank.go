@@ -98,6 +98,8 @@ func (q *query) closeness(e *entry, fit float32) float32 {
 	factor *= (1 + 0.2*q.head.bestOf(e.path[e.last:]...)) * (1 + 0.2*q.verb.bestOf(e.verb))
 	if q.intent == toRead && q.plural && e.single {
 		factor *= 0.7
+	} else if q.intent == toRead && !q.plural && e.single {
+		factor *= 1.05
 	}
 	if e.deprecated {
 		factor *= 0.9

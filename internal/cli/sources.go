@@ -23,6 +23,7 @@ import (
 // sourceFlags say where a command's tools come from, and which of them it uses.
 type sourceFlags struct {
 	specFlags
+	given             *pflag.FlagSet // the flags of specFlags
 	configPath, agent string
 	scope             catalog.Scope
 }
@@ -32,10 +33,8 @@ func (f *sourceFlags) register(cmd *cobra.Command) {
 	flags.StringVar(&f.configPath, "config", "", "the configuration `FILE`, in place of --spec and its settings")
 	flags.StringVar(&f.agent, "agent", "", "act as this `NAME` from the configuration's agents")
 	flags.StringArrayVar((*[]string)(&f.scope.Tools), "filter", nil, "keep the tools that `GLOB` matches; !GLOB excludes (repeatable)")
-	f.flagSet().VisitAll(func(flag *pflag.Flag) {
-		flags.AddFlag(flag)
-		cmd.MarkFlagsMutuallyExclusive("config", flag.Name)
-	})
+	f.given = f.flagSet()
+	flags.AddFlagSet(f.given)
 }
 
 func (f *sourceFlags) registerScope(cmd *cobra.Command) {
@@ -105,7 +104,15 @@ func (f *sourceFlags) load(ctx context.Context, logger *slog.Logger, how loading
 
 // describe reads the configuration or the flags, and opens nothing.
 func (f *sourceFlags) describe(l *loaded) (sources []catalog.Source, err error) {
+	stray := ""
+	f.given.VisitAll(func(flag *pflag.Flag) {
+		if flag.Changed {
+			stray = flag.Name
+		}
+	})
 	switch {
+	case f.configPath != "" && stray != "":
+		err = fmt.Errorf("--%s cannot go with --config; put that setting in the file", stray)
 	case f.configPath != "":
 		if l.config, err = config.Load(f.configPath); err != nil {
 			return nil, err
@@ -196,6 +203,7 @@ func (f *sourceFlags) completeTools(cmd *cobra.Command, args []string, prefix st
 	if len(args) > 0 {
 		return nil, cobra.ShellCompDirectiveNoFileComp
 	}
+	f.specs = slices.Compact(slices.Sorted(slices.Values(f.specs))) // cobra parses the flags twice when completing
 	if l, tools, err := f.tools(cmd.Context(), slog.New(slog.DiscardHandler), loading{onlyFor: prefix, patience: 2 * time.Second}); err == nil {
 		defer l.close()
 		for tool := range tools.All() {

@@ -231,23 +231,24 @@ func (list all) number(nth int) any {
 		bounds = append(bounds, s.Minimum, s.ExclusiveMinimum, s.Maximum, s.ExclusiveMaximum)
 	}
 	bounds = slices.DeleteFunc(bounds, func(bound *big.Rat) bool { return bound == nil })
-	candidates := []*big.Rat{new(big.Rat).Mul(step, big.NewRat(int64(nth+1), 1))}
-	for _, bound := range bounds {
-		steps := new(big.Rat).Quo(bound, step)
-		whole := new(big.Int).Quo(steps.Num(), steps.Denom())
-		for _, offset := range []int{nth, nth + 1, -1} {
-			multiple := new(big.Rat).SetInt(new(big.Int).Add(whole, big.NewInt(int64(offset))))
-			candidates = append(candidates, multiple.Mul(multiple, step))
+	// Multiples are counted up from 1, then away from each bound; last comes the middle.
+	accepted := func(number *big.Rat) bool { return list.accepts(json.Number(Decimal(number))) }
+	for _, from := range slices.Insert(slices.Clone(bounds), 0, step) {
+		steps := new(big.Rat).Quo(from, step)
+		start := new(big.Int).Quo(steps.Num(), steps.Denom())
+		multiple := func(offset int) *big.Rat {
+			count := new(big.Rat).SetInt(new(big.Int).Add(start, big.NewInt(int64(offset))))
+			return count.Mul(count, step)
+		}
+		for _, way := range [][2]int{{0, 1}, {1, 1}, {0, -1}, {-1, -1}} {
+			if number := multiple(way[0] + way[1]*nth); accepted(multiple(way[0])) && accepted(number) {
+				return json.Number(Decimal(number))
+			}
 		}
 	}
 	if len(bounds) > 1 {
 		middle := new(big.Rat).Add(bounds[0], bounds[1])
-		candidates = append(candidates, middle.Quo(middle, big.NewRat(2, 1)))
-	}
-	for _, candidate := range candidates {
-		if number := json.Number(Decimal(candidate)); list.accepts(number) {
-			return number
-		}
+		return json.Number(Decimal(middle.Quo(middle, big.NewRat(2, 1))))
 	}
 	return json.Number(strconv.Itoa(nth))
 }

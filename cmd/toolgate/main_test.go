@@ -1,0 +1,114 @@
+package main
+
+import (
+	"bufio"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/rogpeppe/go-internal/testscript"
+	"github.com/stretchr/testify/require"
+
+	"github.com/toolgate/toolgate/examples/shop"
+	"github.com/toolgate/toolgate/internal/apitest"
+)
+
+// TestMain puts this program on PATH as toolgate.
+func TestMain(m *testing.M) { testscript.Main(m, map[string]func(){"toolgate": main}) }
+
+const documentedShop = "http://127.0.0.1:8077"
+
+// startShop returns a shop's URL, and its document with that as the server.
+func startShop(t interface{ Cleanup(func()) }) (url, document string) {
+	routes := http.NewServeMux()
+	routes.Handle("/", shop.New())
+	server := httptest.NewServer(routes)
+	t.Cleanup(server.Close)
+	document = strings.ReplaceAll(string(shop.Document), documentedShop, server.URL)
+	routes.Handle("/openapi.yaml", apitest.Reply(http.StatusOK, document))
+	return server.URL, document
+}
+
+func TestScripts(t *testing.T) {
+	testscript.Run(t, testscript.Params{
+		Dir: "testdata/script",
+		Setup: func(env *testscript.Env) error {
+			url, document := startShop(env.T().(testing.TB))
+			env.Setenv("SHOP", url)
+			env.Setenv("TOOLGATE_HOME", filepath.Join(env.WorkDir, "home"))
+			env.Setenv("GORACE", "atexit_sleep_ms=0")
+			return os.WriteFile(filepath.Join(env.WorkDir, "shop.yaml"), []byte(document), 0o600)
+		},
+		Cmds: map[string]func(*testscript.TestScript, bool, []string){
+			// "status N ARG..." runs toolgate, which must exit with N.
+			"status": func(ts *testscript.TestScript, _ bool, args []string) {
+				got := "exit status 0"
+				if err := ts.Exec("toolgate", args[1:]...); err != nil {
+					got = err.Error()
+				}
+				if got != "exit status "+args[0] {
+					ts.Fatalf("%s, want %s", got, args[0])
+				}
+			},
+		},
+	})
+}
+
+func write(t *testing.T, path, content string) string {
+	t.Helper()
+	require.NoError(t, os.MkdirAll(filepath.Dir(path), 0o700))
+	require.NoError(t, os.WriteFile(path, []byte(content), 0o600))
+	return path
+}
+
+// running is toolgate serve on HTTP.
+type running struct {
+	*exec.Cmd
+	url   string
+	lines chan string
+}
+
+func serve(t *testing.T, env []string, args ...string) *running {
+	t.Helper()
+	r := &running{Cmd: exec.Command("toolgate", append([]string{"serve", "--http", ":0"}, args...)...), lines: make(chan string, 1000)} //nolint:noctx // the cleanup ends it gently
+	r.Env = append(append(os.Environ(), "TOOLGATE_HOME="+t.TempDir(), "GORACE=atexit_sleep_ms=0"), env...)
+	stderr, err := r.StderrPipe()
+	require.NoError(t, err)
+	require.NoError(t, r.Start())
+	t.Cleanup(func() {
+		if r.Process.Signal(syscall.SIGTERM) == nil {
+			require.NoError(t, r.Wait())
+		}
+	})
+	go func() {
+		defer close(r.lines)
+		for lines := bufio.NewScanner(stderr); lines.Scan(); {
+			r.lines <- lines.Text()
+		}
+	}()
+	_, r.url, _ = strings.Cut(r.await(t, "serving MCP at "), " at ")
+	return r
+}
+
+// await returns the next line of stderr that has text.
+func (r *running) await(t *testing.T, text string) string {
+	t.Helper()
+	var skipped []string
+	for giveUp := time.After(time.Minute); ; {
+		select {
+		case line, open := <-r.lines:
+			require.True(t, open, "it ended without saying %q: %q", text, skipped)
+			if skipped = append(skipped, line); strings.Contains(line, text) {
+				return line
+			}
+		case <-giveUp:
+			require.FailNow(t, "it never said "+text, "%q", skipped)
+		}
+	}
+}

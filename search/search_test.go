@@ -1,0 +1,222 @@
+package search_test
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/toolgate/toolgate"
+	"github.com/toolgate/toolgate/internal/apitest"
+	"github.com/toolgate/toolgate/openapi"
+	"github.com/toolgate/toolgate/search"
+)
+
+const document = `
+openapi: 3.1.0
+paths:
+  /customers:
+    get: {operationId: listCustomers, summary: List customers}
+    post:
+      operationId: createCustomer
+      summary: Create a customer
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              required: [code, password, lines]
+              properties:
+                code: {type: string, pattern: '^[A-Z]{3}-\d+$'}
+                password: {type: string, minLength: 12}
+                lines: {type: array, minItems: 2, uniqueItems: true, items: {type: integer, exclusiveMinimum: 10, multipleOf: 5}}
+                note: {type: string}
+  /customers/{id}:
+    get: {operationId: getCustomer, summary: Retrieve a customer}
+    patch: {operationId: updateCustomer, summary: Update a customer}
+    delete: {operationId: deleteCustomer, summary: Delete a customer}
+  /customers/{id}/pullrequests:
+    get: {operationId: pulls}
+  /alarms/{id}/disable:
+    post: {operationId: disableAlarm}
+  /alarms/{id}/enable:
+    post: {operationId: enableAlarm}
+`
+
+func load(t *testing.T, settings toolgate.Settings, providers ...string) *toolgate.Set {
+	t.Helper()
+	var sets []*toolgate.Set
+	for _, settings.Provider = range providers {
+		set, err := openapi.Parse([]byte(document), settings)
+		require.NoError(t, err)
+		sets = append(sets, set)
+	}
+	all, err := toolgate.Join(sets...)
+	require.NoError(t, err)
+	return all
+}
+
+func found(t *testing.T, index *search.Index, query search.Query) (names []string) {
+	for _, hit := range index.Search(t.Context(), query) {
+		names = append(names, hit.Tool.Name())
+	}
+	return names
+}
+
+func TestRanking(t *testing.T) {
+	index := search.NewIndex(load(t, toolgate.Settings{}, "acme", "zenith"))
+	for query, want := range map[string]string{
+		"show all customers":                    "acme_listCustomers",
+		"look up the customer C-42":             "acme_getCustomer",
+		"add a client":                          "acme_createCustomer",
+		"REMOVE a customer from zenith":         "zenith_deleteCustomer",
+		"change the customer jo@example.com":    "acme_updateCustomer",
+		"Zenith: a customer's pull requests":    "zenith_pulls",
+		"turn off the alarm":                    "acme_disableAlarm",
+		"zenith_enableAlarm":                    "zenith_enableAlarm",
+		strings.Repeat("delete customer ", 1e4): "acme_deleteCustomer",
+	} {
+		assert.Equal(t, []string{want}, found(t, index, search.Query{Phrasings: []string{query}, Top: 1}), query[:min(len(query), 50)])
+	}
+	for _, query := range []string{"", "   ", "the of", "create a soufflé", "日本語"} {
+		assert.Empty(t, found(t, index, search.Query{Phrasings: []string{query}}), query)
+	}
+	assert.Empty(t, found(t, search.NewIndex(&toolgate.Set{}), search.Query{Phrasings: []string{"list customers"}}))
+}
+
+func TestScopeComesBeforeTheCut(t *testing.T) {
+	var providers []string
+	for i := range 700 {
+		providers = append(providers, fmt.Sprint("p", i))
+	}
+	all := load(t, toolgate.Settings{}, providers...)
+	scope, err := all.Filter("p699_update*")
+	require.NoError(t, err)
+	assert.Equal(t, []string{"p699_updateCustomer"}, found(t, search.NewIndex(all), search.Query{Phrasings: []string{"list customers"}, Top: 1, Scope: scope}))
+}
+
+func TestPhrasingsAreFused(t *testing.T) {
+	index := search.NewIndex(load(t, toolgate.Settings{}, "acme"))
+	query := search.Query{Phrasings: []string{"forget this patron", "list customers", "delete a customer", "remove a client"}, Top: 1}
+	assert.Equal(t, []string{"acme_deleteCustomer"}, found(t, index, query))
+}
+
+type reply struct {
+	Hits []struct {
+		ActionID          string `json:"action_id"`
+		Effect            string
+		InputSchema       json.RawMessage            `json:"input_schema"`
+		ExampleRequest    map[string]json.RawMessage `json:"example_request"`
+		AvailableAccounts []toolgate.AccountInfo     `json:"available_accounts"`
+	}
+	Closest []struct{}
+	Note    string
+}
+
+func ask(t *testing.T, tools *toolgate.Set, name, args string) string {
+	t.Helper()
+	result, err := tools.Call(t.Context(), name, args)
+	return toolgate.Present(t.Context(), result, err).Text
+}
+
+func searchFor(t *testing.T, tools *toolgate.Set, args string) (r reply) {
+	t.Helper()
+	text := ask(t, tools, "search_actions", args)
+	require.NoError(t, json.Unmarshal([]byte(text), &r), text)
+	return r
+}
+
+var twoAccounts = []toolgate.Account{{ID: "eu", Name: "Europe", Auth: toolgate.Auth{Bearer: "eu-key"}}, {ID: "us", Auth: toolgate.Auth{Bearer: "us-key"}}}
+
+func TestSearchThenExecute(t *testing.T) {
+	api := apitest.New(t, apitest.JSON(201, `{"id":"c1","more":1}`))
+	var seen []string
+	tools := search.Tools(load(t, toolgate.Settings{BaseURL: api.URL, Accounts: twoAccounts}, "acme")).With(func(next toolgate.Handler) toolgate.Handler {
+		return func(ctx context.Context, call *toolgate.Call) (*toolgate.Result, error) {
+			seen = append(seen, fmt.Sprint(call.Tool, " ", call.Account, " ", call.Effect))
+			return next(ctx, call)
+		}
+	})
+	assert.Contains(t, tools.Lookup("search_actions").Description(), "8 available in acme")
+	assert.Equal(t, toolgate.Destructive, tools.Lookup("execute_action").Effect())
+
+	hit := searchFor(t, tools, `{"query":"create a customer"}`).Hits[0]
+	assert.Equal(t, "write", hit.Effect)
+	assert.Equal(t, []toolgate.AccountInfo{{ID: "eu", Name: "Europe"}, {ID: "us"}}, hit.AvailableAccounts)
+	assert.Contains(t, string(hit.InputSchema), `{"body":{"type":"object","properties":{"code":`)
+	assert.Contains(t, string(hit.InputSchema), `"password":{"type":"string"`, "a schema is not a secret")
+
+	request := fmt.Sprintf(`{"action_id":%q,"body":%s,"select":".id"`, hit.ActionID, hit.ExampleRequest["body"])
+	assert.Contains(t, ask(t, tools, "execute_action", request+`}`), "name one: eu, us")
+	assert.Equal(t, `"c1"`, ask(t, tools, "execute_action", request+`,"account_id":"us"}`))
+	assert.JSONEq(t, `{"code":"AAA-1","lines":[15,20],"password":"examplexxxxx"}`, api.Only(t).Body)
+	assert.Equal(t, "Bearer us-key", api.Only(t).Header.Get("Authorization"))
+	assert.Equal(t, []string{"search_actions  read", "acme_createCustomer us write"}, seen)
+
+	assert.JSONEq(t, `{"accounts":[{"id":"eu","name":"Europe","provider":"acme"}]}`, ask(t, tools, "list_accounts", `{"match":"EUR"}`))
+}
+
+func TestAPreparedActionIsSentThroughTheSameTools(t *testing.T) {
+	api := apitest.New(t)
+	tools := search.Tools(load(t, toolgate.Settings{BaseURL: api.URL}, "acme"))
+	assert.Nil(t, tools.Lookup("list_accounts"))
+	call, err := tools.Prepare(t.Context(), "execute_action", `{"action_id":"acme_getCustomer","path":{"id":12345678901234567891}}`)
+	require.NoError(t, err)
+	assert.Equal(t, [2]string{"acme_getCustomer", `{"id":12345678901234567891}`}, [2]string{call.Tool, string(call.Args)})
+	_, err = tools.Send(t.Context(), call)
+	require.NoError(t, err)
+	assert.Equal(t, "/customers/12345678901234567891", api.Only(t).Target)
+}
+
+func TestScopeBindsAllThreeTools(t *testing.T) {
+	api := apitest.New(t)
+	all := load(t, toolgate.Settings{BaseURL: api.URL, Accounts: twoAccounts}, "acme")
+	scope, err := all.Filter("!*delete*")
+	require.NoError(t, err)
+	for _, tools := range []*toolgate.Set{search.NewIndex(all).Tools(scope).OnlyAccounts("us"), search.NewIndex(all).Tools(scope).WithAccount("us")} {
+		assert.NotRegexp(t, "delete|Europe", ask(t, tools, "search_actions", `{"query":"delete customer"}`)+ask(t, tools, "list_accounts", ``))
+		assert.Regexp(t, `^Error: unknown tool "acme_deleteCustomer"( \(did you mean "acme_[^d].*)?$`, ask(t, tools, "execute_action", `{"action_id":"acme_deleteCustomer","path":{"id":1}}`))
+		assert.Contains(t, ask(t, tools, "execute_action", `{"action_id":"acme_listCustomers","account_id":"eu"}`), `no account "eu"`)
+		assert.Contains(t, ask(t, tools, "execute_action", `{"action_id":"execute_action"}`), "unknown tool")
+	}
+	assert.Empty(t, api.Requests())
+}
+
+func TestItSaysWhenNothingFits(t *testing.T) {
+	r := searchFor(t, search.Tools(load(t, toolgate.Settings{}, "acme")), `{"query":"forecast tomorrow's weather and tides for a customer"}`)
+	assert.Empty(t, r.Hits)
+	assert.Contains(t, r.Note, "Nothing fits well")
+	assert.Len(t, r.Closest, 3)
+}
+
+func TestTheReplyKeepsWithinTheBudget(t *testing.T) {
+	var fields, paths []string
+	for i := range 300 {
+		fields = append(fields, fmt.Sprintf(`"field[%d]":{"type":"string","description":%q}`, i, strings.Repeat("<words> ", 30)))
+	}
+	for i := range 30 {
+		paths = append(paths, fmt.Sprintf(`"/widgets/%d":{"post":{"description":%q,"requestBody":{"content":{"application/json":{"schema":{"$ref":"#/w"}}}}}}`, i, strings.Repeat("Make a widget. ", 500)))
+	}
+	big := fmt.Sprintf(`{"openapi":"3.0.0","paths":{%s},"w":{"properties":{%s}}}`, strings.Join(paths, ","), strings.Join(fields, ","))
+	for _, budget := range []int{2 << 10, 8 << 10, 64 << 10} {
+		set, err := openapi.Parse([]byte(big), toolgate.Settings{Limits: toolgate.Limits{ModelResult: budget}})
+		require.NoError(t, err)
+		text := ask(t, search.Tools(set), "search_actions", `{"query":"widget","top":20}`)
+		assert.LessOrEqual(t, len(text), budget)
+		assert.True(t, strings.HasPrefix(text, `{"hits":[{"action_id"`), "%.300s", text)
+	}
+}
+
+func TestDescriptionsSuitEveryModelAPI(t *testing.T) {
+	var providers []string
+	for i := range 300 {
+		providers = append(providers, fmt.Sprint("provider", i))
+	}
+	for tool := range search.Tools(load(t, toolgate.Settings{Accounts: twoAccounts}, providers...)).All() {
+		assert.LessOrEqual(t, len(tool.Description()), 1024, tool.Name())
+	}
+}
