@@ -67,7 +67,7 @@ func (c call) folded() call {
 		payload := rawjson.AppendName(slices.Clone(c.Payload[:len(c.Payload)-1]), TargetKey)
 		payload = rawjson.AppendString(append(payload, `{"account":`...), c.Target.Account)
 		payload = rawjson.AppendString(append(payload, `,"base_url":`...), c.Target.BaseURL)
-		c.Payload = append(payload, "}}"...)
+		c.Payload = slices.Concat(payload, []byte("}}"))
 	}
 	c.Target = nil
 	return c

@@ -24,6 +24,9 @@ func NewClient(options Options) (*Client, error) {
 	if options.Key = cmp.Or(options.Key, os.Getenv("STACKSONA_API_KEY")); options.Key == "" {
 		return nil, errors.New("the gate needs an agent's key; give one, or set STACKSONA_API_KEY")
 	}
+	if options.URL = cmp.Or(options.URL, os.Getenv("STACKSONA_GATE_URL")); options.URL == "" {
+		return nil, errors.New("the gate has no URL; give one, or set STACKSONA_GATE_URL")
+	}
 	t, err := newTransport(options)
 	if err != nil {
 		return nil, err

@@ -178,7 +178,7 @@ func TestACallThatCannotBeReviewedIsNotSent(t *testing.T) {
 }
 
 func TestTheEnvironmentIsTheDefault(t *testing.T) {
-	web := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+	web := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
 		assert.Equal(t, "Bearer sg_key /api/agent/tasks/a%2Fb/events", r.Header.Get("Authorization")+" "+r.RequestURI)
 	}))
 	defer web.Close()

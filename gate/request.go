@@ -24,6 +24,7 @@ type Request struct {
 
 	// IdempotencyKey makes a repeat of the request, within its task, get the first
 	// answer. Derive it from the work to be done, so that a restart finds it again.
+	// The hosted service may ignore it.
 	IdempotencyKey string
 }
 

@@ -126,7 +126,7 @@ func (p *permit) obtain(ctx context.Context) (err error) {
 	case d.Status == Allow && p.options.ThreadID == "":
 		p.receipt = d.Receipt
 	case d.TokenGone != "":
-		p.refusal = "The approval has expired. Ask again if the call is still wanted."
+		p.refusal = "The approval has expired. Make a new request if the call is still wanted."
 	case p.options.RequireToken || !fresh:
 		p.refusal = "The approval came without a token, so it cannot be shown to be unused. Switch on approval tokens for this agent."
 	}

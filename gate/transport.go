@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
-	"os"
 	"strconv"
 	"strings"
 	"time"
@@ -29,7 +28,7 @@ const (
 
 // Options says how to reach a gate.
 type Options struct {
-	URL string // default $STACKSONA_GATE_URL
+	URL string // default, for an agent, $STACKSONA_GATE_URL
 	Key string // default, for an agent, $STACKSONA_API_KEY
 
 	// Timeout bounds each exchange, apart from waiting for a person. The default is 30 s.
@@ -47,10 +46,7 @@ type transport struct {
 }
 
 func newTransport(options Options) (transport, error) {
-	address, key := cmp.Or(options.URL, os.Getenv("STACKSONA_GATE_URL")), strings.TrimSpace(options.Key)
-	if address = strings.TrimRight(strings.TrimSpace(address), "/"); address == "" {
-		return transport{}, errors.New("the gate has no URL; give one, or set STACKSONA_GATE_URL")
-	}
+	address, key := strings.TrimRight(strings.TrimSpace(options.URL), "/"), strings.TrimSpace(options.Key)
 	if err := httpsend.CheckBaseURL(address); err != nil {
 		return transport{}, fmt.Errorf("the gate's URL: %w", err)
 	}

@@ -149,7 +149,7 @@ func (r *replica) export() string {
 func (r *replica) send(who, method, path, body string) (status int, reply string) {
 	request := must(http.NewRequestWithContext(r.Context(), method, r.url+path, strings.NewReader(body)))
 	request.Header.Set("Authorization", "Bearer key-of-"+who)
-	response := must(http.DefaultClient.Do(request))
+	response := must(http.DefaultClient.Do(request)) //nolint:bodyclose // on the next line
 	defer response.Body.Close()
 	return response.StatusCode, string(must(io.ReadAll(response.Body)))
 }

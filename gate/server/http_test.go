@@ -71,7 +71,7 @@ func TestAStalledClientIsCutOff(t *testing.T) {
 		defer conn.Close()
 		fmt.Fprintf(conn, "POST /api/agent/tasks/t/requests HTTP/1.1\r\nHost: gate\r\nAuthorization: Bearer %s\r\nContent-Length: 99\r\n\r\n{", key)
 		assert.Equal(t, gate.Allow, r.ask(refund(5)).Status)
-		response := must(http.ReadResponse(bufio.NewReader(conn), nil))
+		response := must(http.ReadResponse(bufio.NewReader(conn), nil)) //nolint:bodyclose // on the next line
 		require.NoError(t, response.Body.Close())
 		assert.Equal(t, want, response.StatusCode)
 		assert.True(t, response.Close)

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"net/http"
+	"net/http/httptest"
 	"slices"
 	"strings"
 	"testing"
@@ -15,6 +16,7 @@ import (
 
 	"github.com/toolgate/toolgate/gate"
 	"github.com/toolgate/toolgate/gate/server"
+	"github.com/toolgate/toolgate/internal/store/storetest"
 )
 
 func TestVerdictsAreAlikeOverHTTPAndInProcess(t *testing.T) {
@@ -217,12 +219,12 @@ func TestAWaitingClientHearsFromAnyReplica(t *testing.T) {
 		a, b := w.start(refunds()), w.start(refunds())
 		thread := a.ask(refund(6000)).ThreadID
 		// One request, without the client's polling to fall back on.
-		request := must(http.NewRequestWithContext(w.Context(), "GET", a.url+"/api/agent/decisions?thread_id="+thread, nil))
+		request := must(http.NewRequestWithContext(w.Context(), http.MethodGet, a.url+"/api/agent/decisions?thread_id="+thread, nil))
 		request.Header = http.Header{"Authorization": {"Bearer key-of-agent"}, "Prefer": {"wait=60"}}
 		heard := make(chan gate.Decision)
 		go func() {
 			var decision gate.Decision
-			response := must(http.DefaultClient.Do(request))
+			response := must(http.DefaultClient.Do(request)) //nolint:bodyclose // on the next line
 			defer response.Body.Close()
 			assert.NoError(w, json.NewDecoder(response.Body).Decode(&decision))
 			heard <- decision
@@ -238,6 +240,29 @@ func TestAWaitingClientHearsFromAnyReplica(t *testing.T) {
 		must(b.answer(b.second, thread, gate.Approved, 1))
 		assert.Equal(w, gate.Approved, (<-heard).Status)
 	})
+}
+
+func TestEndWaitsAnswersALongPoll(t *testing.T) {
+	r := (&world{T: t, store: storetest.SQLite(t)}).start(refunds())
+	request := httptest.NewRequestWithContext(t.Context(), http.MethodGet, "/api/agent/decisions?thread_id="+r.ask(refund(640)).ThreadID, nil)
+	request.Header = http.Header{"Authorization": {"Bearer key-of-agent"}, "Prefer": {"respond-async, wait=60"}}
+	reply, answered := httptest.NewRecorder(), make(chan struct{})
+	go func() {
+		defer close(answered)
+		r.ServeHTTP(reply, request)
+	}()
+	done := func() bool {
+		select {
+		case <-answered:
+			return true
+		default:
+			return false
+		}
+	}
+	require.Never(t, done, 100*time.Millisecond, 10*time.Millisecond)
+	r.EndWaits()
+	require.Eventually(t, done, 30*time.Second, time.Millisecond)
+	assert.Contains(t, reply.Body.String(), "pending_review")
 }
 
 func TestSilenceNeverApproves(t *testing.T) {

@@ -75,10 +75,11 @@ func (s *Server) spend(ctx context.Context, r request) (any, error) {
 	id, _, _ := strings.Cut(strings.TrimPrefix(string(body.Token), tokenPrefix), ".")
 	query := gate.Query{ThreadID: id, TaskID: body.TaskID}
 	t, err := loadThread(s.db.Read(ctx), r.caller, query)
-	if _, absent := errors.AsType[*gate.Error](err); err != nil && !absent {
+	_, absent := errors.AsType[*gate.Error](err)
+	if err != nil && !absent {
 		return nil, err
 	}
-	if err != nil || t.Status != gate.Approved || !hmac.Equal([]byte(body.Token), []byte(s.tokenOf(t))) {
+	if absent || t.Status != gate.Approved || !hmac.Equal([]byte(body.Token), []byte(s.tokenOf(t))) {
 		return gate.Validation{Reason: gate.UnknownToken, Message: "The gate did not issue this token to this agent for this task."}, nil
 	}
 	// An approved call cannot change, so it can be judged before the turn to write.

@@ -22,7 +22,7 @@ type PolicyEntry struct {
 	Tool        []string  `yaml:"tool"`
 	Description string    `yaml:"description"`
 	InputSchema yaml.Node `yaml:"input_schema"`
-	Default     action    `yaml:"default"`
+	Default     string    `yaml:"default"`
 	Approvals   approvals `yaml:"approvals"`
 	Rules       []struct {
 		When expression `yaml:"when"`
@@ -39,18 +39,12 @@ type PolicyEntry struct {
 
 type consequence struct {
 	Name      string    `yaml:"name"`
-	Then      action    `yaml:"then"`
+	Then      string    `yaml:"then"`
 	Approvals approvals `yaml:"approvals"`
 	Message   string    `yaml:"message"`
 }
 
-type action string
-
-func (a *action) decodeFrom(_ *yaml.Node, plainly func(any)) error {
-	plainly((*string)(a))
-	*a = action(strings.ToLower(string(*a)))
-	return nil
-}
+func actionOf(written string) policy.Action { return policy.Action(strings.ToLower(written)) }
 
 type approvals int
 
@@ -92,7 +86,7 @@ func (f *File) CompilePolicy(tools *toolgate.Set) (*policy.Policy, error) {
 			return fmt.Sprintf("%s:%d", filepath.Base(f.Path), f.places.lineOf(append([]string{"policy", strconv.Itoa(i + 1)}, keys...)))
 		}
 		entry := policy.Entry{
-			Tools: written.Tool, Description: written.Description, Default: policy.Action(written.Default),
+			Tools: written.Tool, Description: written.Description, Default: actionOf(written.Default),
 			Approvals: int(written.Approvals), Source: source(),
 		}
 		if !written.InputSchema.IsZero() {
@@ -100,13 +94,13 @@ func (f *File) CompilePolicy(tools *toolgate.Set) (*policy.Policy, error) {
 		}
 		for j, r := range written.Rules {
 			entry.Rules = append(entry.Rules, policy.Rule{
-				Name: r.Name, When: string(r.When), Then: policy.Action(r.Then), Approvals: int(r.Approvals),
+				Name: r.Name, When: string(r.When), Then: actionOf(r.Then), Approvals: int(r.Approvals),
 				Message: r.Message, Source: source("rules", strconv.Itoa(j+1)),
 			})
 		}
 		for j, l := range written.Limits {
 			limit := policy.Limit{
-				Name: l.Name, Sum: string(l.Sum), Max: json.Number(l.Max), Per: time.Duration(l.Per), Then: policy.Action(l.Then),
+				Name: l.Name, Sum: string(l.Sum), Max: json.Number(l.Max), Per: time.Duration(l.Per), Then: actionOf(l.Then),
 				Approvals: int(l.Approvals), Message: l.Message, Source: source("limits", strconv.Itoa(j+1)),
 			}
 			for _, by := range l.By {

@@ -91,8 +91,8 @@ func TestTheListener(t *testing.T) {
 	g := s.serve("")
 	get := func(path, host string) int {
 		request := must(http.NewRequestWithContext(t.Context(), http.MethodGet, g.url+path, nil))
-		request.Host, request.Header = host, http.Header{"Authorization": {"Bearer key-of-support"}, "Prefer": {"wait=60"}}
-		response := must(http.DefaultClient.Do(request))
+		request.Host = host
+		response := must(http.DefaultClient.Do(request)) //nolint:bodyclose // on the next line
 		defer response.Body.Close()
 		return response.StatusCode
 	}

@@ -106,13 +106,15 @@ func TestKillingLosesNothingAcknowledged(t *testing.T) {
 			for worker := range 12 {
 				workers.Go(func() {
 					defer started()
-					for n := 0; n < 1000 && l.work(ctx, g, fmt.Sprint(round, "-", worker, "-", n), worker%4 > 0) == nil; n++ {
-						started()
+					for n := 0; n < 1000 && l.work(ctx, g, fmt.Sprint(round, "-", worker, "-", n), n%4 != 1) == nil; n++ {
+						if n > 0 {
+							started()
+						}
 					}
 				})
 			}
 			<-busy
-			time.Sleep(time.Duration(random.IntN(40)) * time.Millisecond)
+			time.Sleep(time.Duration(random.IntN(100)) * time.Millisecond)
 			require.NoError(t, g.Process.Kill())
 			_ = g.Wait()
 			stop()

@@ -26,7 +26,7 @@ func openSQLite(ctx context.Context, path string) (e engine, err error) {
 	}
 	settings := url.Values{"_pragma": {
 		fmt.Sprintf("busy_timeout(%d)", patience.Milliseconds()), "synchronous(FULL)", "fullfsync(1)", "foreign_keys(1)",
-		"cache_size(-32768)", "wal_autocheckpoint(8000)", "journal_size_limit(67108864)",
+		"cache_size(-32768)", "mmap_size(1073741824)", "wal_autocheckpoint(8000)", "journal_size_limit(67108864)",
 	}}
 	address := url.URL{Scheme: "file", Path: "/" + strings.TrimPrefix(filepath.ToSlash(path), "/"), RawQuery: settings.Encode()}
 	pool, err := sql.Open("sqlite", address.String())

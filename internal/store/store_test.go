@@ -77,7 +77,7 @@ func TestAChangeIsWholeOrAbsent(t *testing.T) {
 		for name, then := range map[string]func(*store.Tx) error{
 			"error":         func(*store.Tx) error { return refusal },
 			"panic":         func(*store.Tx) error { panic("bug") },
-			"bad statement": func(tx *store.Tx) error { tx.Exec(`INSERT INTO outcomes VALUES (1, '')`); return nil },
+			"bad statement": func(tx *store.Tx) error { tx.Exec(`INSERT INTO outcomes VALUES (1, '')`); return count(tx) },
 		} {
 			if err := db.Write(t.Context(), func(tx *store.Tx) error { return errors.Join(count(tx), then(tx)) }); err == nil {
 				t.Errorf("%s: no error", name)
