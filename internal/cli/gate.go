@@ -11,6 +11,7 @@ import (
 	"path/filepath"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
 	"github.com/toolgate/toolgate"
 	"github.com/toolgate/toolgate/gate"
@@ -89,7 +90,8 @@ func loadGating(ctx context.Context, path string, logger *slog.Logger) (*config.
 	case len(file.Sources) == 0:
 		return file, nil, nil
 	}
-	l, tools, err := (&sourceFlags{configPath: path}).tools(ctx, logger, loading{})
+	sources := sourceFlags{configPath: path, given: new(pflag.FlagSet)}
+	l, tools, err := sources.tools(ctx, logger, loading{})
 	if err != nil {
 		return nil, nil, err
 	}

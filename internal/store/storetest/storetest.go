@@ -50,7 +50,7 @@ func Postgres(t testing.TB) string {
 // Destroy takes a store away from under whoever is using it.
 func Destroy(t testing.TB, location string) {
 	t.Helper()
-	if address, err := url.Parse(location); err == nil && address.Host != "" {
+	if address, err := url.Parse(location); err == nil && address.Scheme != "" {
 		administer(t, "DROP DATABASE IF EXISTS "+address.Path[1:]+" WITH (FORCE)")
 	} else if err := os.Remove(location); err != nil {
 		t.Fatal(err)
