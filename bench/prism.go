@@ -1,0 +1,110 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"math/rand/v2"
+	"net/http"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/toolgate/toolgate"
+	"github.com/toolgate/toolgate/internal/schema"
+	"github.com/toolgate/toolgate/openapi"
+)
+
+// checkPrism sends requests to Prism, which judges them by the same documents.
+func checkPrism(ctx context.Context) error {
+	const sample = 50
+	for _, document := range []string{github, directory + "twilio.com/api.json"} {
+		url, stop, err := startServer(ctx, func(port string) []string {
+			return []string{"node", packages + "@stoplight/prism-cli/dist/index.js", "mock", "--multiprocess=false", "-h", "127.0.0.1", "-p", port, document}
+		})
+		if err != nil {
+			return err
+		}
+		defer stop()
+		tools, err := openapi.Load(ctx, document, toolgate.Settings{
+			BaseURL: url, Auth: toolgate.Auth{Basic: "user:password"}, Timeout: 30 * time.Second, Logger: slog.New(slog.DiscardHandler),
+		})
+		if err != nil {
+			return err
+		}
+		if err := checkPrismRefuses(ctx, url, tools); err != nil {
+			return err
+		}
+		random, all, accepted := rand.New(rand.NewPCG(1, 2)), slices.Collect(tools.All()), 0
+		for _, i := range random.Perm(len(all))[:sample] {
+			if err := tryOnPrism(ctx, all[i], random); err != nil {
+				fmt.Printf("  %.500v\n", err)
+			} else {
+				accepted++
+			}
+		}
+		fmt.Printf("%s: %d of %d accepted\n", document, accepted, sample)
+	}
+	return nil
+}
+
+// checkPrismRefuses is the control: a request that lacks its required body must not pass.
+func checkPrismRefuses(ctx context.Context, url string, tools *toolgate.Set) error {
+	for tool := range tools.All() {
+		params, _ := tool.Params()
+		if !slices.ContainsFunc(params, func(p toolgate.Param) bool { return p.In == "body" && p.Required }) {
+			continue
+		}
+		request, err := http.NewRequestWithContext(ctx, tool.Method(), url+strings.NewReplacer("{", "", "}", "").Replace(tool.Path()), nil)
+		if err != nil {
+			return err
+		}
+		request.SetBasicAuth("user", "password")
+		response, err := http.DefaultClient.Do(request)
+		if err != nil {
+			return err
+		}
+		if err := response.Body.Close(); err != nil || response.StatusCode >= http.StatusBadRequest {
+			return err
+		}
+		break
+	}
+	return errors.New("the mock did not refuse a request with no body, so its acceptance shows nothing")
+}
+
+// tryOnPrism gives the required arguments and, where they can go together, half of the others.
+func tryOnPrism(ctx context.Context, tool *toolgate.Tool, random *rand.Rand) error {
+	whole, schemaErr := tool.InputSchema()
+	params, paramsErr := tool.Params()
+	validator, err := schema.Compile(whole)
+	if err = errors.Join(schemaErr, paramsErr, err); err != nil {
+		return err
+	}
+	var call *toolgate.Call
+	for range 20 {
+		var optional []string
+		for _, p := range params {
+			if random.IntN(2) == 0 {
+				optional = append(optional, p.Name)
+			}
+		}
+		if call, err = tool.Prepare(ctx, validator.Example(1, optional)); err == nil {
+			break
+		}
+	}
+	if err != nil {
+		return err
+	}
+	reply, err := tool.Send(ctx, call)
+	if failed, ok := errors.AsType[*toolgate.Error](err); ok && failed.Reply != nil {
+		reply = failed.Reply
+	}
+	if reply == nil {
+		return err
+	}
+	if violations := reply.Header.Get("Sl-Violations"); strings.Contains(violations, `"request"`) || reply.Status >= 400 {
+		return fmt.Errorf("%s %s: HTTP %d %.200s %s", call.Method, call.URL, reply.Status, reply.Body, violations)
+	}
+	return nil
+}
