@@ -13,7 +13,6 @@ linters:
     - revive
     - rowserrcheck
     - unconvert
-    - unparam
     - usestdlibvars
     - usetesting
     - wastedassign

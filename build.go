@@ -40,7 +40,7 @@ func previewOf(request *Request) Preview {
 	return p
 }
 
-func (p Preview) equal(other Preview) bool {
+func (p Preview) previews(other Preview) bool {
 	return p.Method == other.Method && p.URL == other.URL && p.Body == other.Body && maps.Equal(p.Headers, other.Headers)
 }
 
@@ -138,7 +138,7 @@ func (a *Account) appendPins(args json.RawMessage, fixed []Param, s *secrets) (j
 	for _, p := range fixed {
 		value := a.pinFor(p, s)
 		if value == nil {
-			if p.Required && !(p.In == "header" && slices.ContainsFunc(a.headerNames(), p.hasKey)) {
+			if p.Required && (p.In != "header" || !slices.ContainsFunc(a.headerNames(), p.hasKey)) {
 				return nil, fmt.Errorf("it needs %s, which is pinned, but the account %q has no value for it", p.Name, a.ID)
 			}
 			continue

@@ -113,7 +113,7 @@ func ExampleFunc() {
 }
 
 func ExampleSettings_resolveAccount() {
-	keyOf := func(_ context.Context, customer string) (string, error) { return "key-of-" + customer, nil }
+	keyOf := func(ctx context.Context, customer string) (string, error) { return "key-of-" + customer, ctx.Err() }
 
 	settings := toolgate.Settings{
 		ResolveAccount: func(ctx context.Context, id string) (toolgate.Account, error) {

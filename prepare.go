@@ -60,7 +60,7 @@ func (c *Call) sealFor(tool *core, account *Account) {
 func (c *Call) sealedFor(tool *core, account *Account) bool {
 	s := c.seal
 	return s != nil && s.core == tool && s.account == account &&
-		bytes.Equal(c.Args, s.call.Args) && c.IdempotencyKey == s.call.IdempotencyKey && c.Preview.equal(s.call.Preview)
+		bytes.Equal(c.Args, s.call.Args) && c.IdempotencyKey == s.call.IdempotencyKey && c.previews(s.call.Preview)
 }
 
 // choices are what a model says of a call beside the tool's own arguments.

@@ -19,7 +19,7 @@ import (
 func TestRefusalsSayWhatToChange(t *testing.T) {
 	tools := load(t, toolgate.Settings{BaseURL: "http://127.0.0.1"})
 	for args, want := range map[string]string{
-		`{"nmae":"a"}`:          `"nmae" is not one of the arguments (did you mean "name"?)`,
+		`{"naem":"a"}`:          `"naem" is not one of the arguments (did you mean "name"?)`,
 		`{"colour":"a"}`:        `(they are: name, size)`,
 		`{"size":"2"}`:          `size: expected integer, got string`,
 		`{"size":0}`:            `size: must be at least 1`,

@@ -145,7 +145,7 @@ func TestBadUpstreams(t *testing.T) {
 		api.Only(t)
 	})
 	t.Run("is down", func(t *testing.T) {
-		listener, err := net.Listen("tcp", "127.0.0.1:0")
+		listener, err := new(net.ListenConfig).Listen(t.Context(), "tcp", "127.0.0.1:0")
 		require.NoError(t, err)
 		require.NoError(t, listener.Close())
 		settings := toolgate.Settings{BaseURL: "http://" + listener.Addr().String(), Auth: toolgate.Auth{Pin: map[string]string{"token": "query-secret"}}}

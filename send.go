@@ -81,7 +81,7 @@ func (t *Tool) verify(ctx context.Context, call *Call) (*checker, *Account, erro
 		return nil, nil, err
 	}
 	request, err := t.build(c.layout, call, account, placeholders)
-	if err == nil && !call.Preview.equal(previewOf(request)) {
+	if err == nil && !call.previews(previewOf(request)) {
 		err = errChanged
 	}
 	return c, account, err

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"runtime"
+	"slices"
 	"strconv"
 	"sync"
 	"sync/atomic"
@@ -159,7 +160,7 @@ func (c *lineConn) Write(_ context.Context, message jsonrpc.Message) error {
 			if gathered.missing--; gathered.missing > 0 {
 				return nil
 			}
-			line = append(gathered.answers, ']')
+			line = append(slices.Clip(gathered.answers), ']')
 		}
 	}
 	return c.send(line)

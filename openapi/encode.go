@@ -138,7 +138,7 @@ func (d *draft) fieldParts(name string, value rawjson.Value, escape func(string)
 	mayBeFile, declared := d.files[name]
 	mayBeFile = mayBeFile || !declared && d.body.format == asMultipart
 	e := d.body.encodings[name]
-	if e.style != "" && !(mayBeFile && slices.ContainsFunc(items, isUpload)) {
+	if e.style != "" && (!mayBeFile || !slices.ContainsFunc(items, isUpload)) {
 		return d.styledParts(e, name, value, escape)
 	}
 	for _, item := range items {

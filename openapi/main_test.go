@@ -22,9 +22,10 @@ type spec struct {
 
 func (s spec) String() string {
 	version, route := "openapi: "+s.version, s.route
-	if s.version == "" {
+	switch s.version {
+	case "":
 		version = "openapi: 3.0.3"
-	} else if s.version == "2.0" {
+	case "2.0":
 		version = "swagger: '2.0'"
 	}
 	if route == "" {

@@ -114,7 +114,7 @@ func (s *signature) argumentOf(p parameter) argument {
 		schema, a.role = p.node, asParameter
 	}
 	a.schemas = []node{schema}
-	a.encoding.read(p.Value, p.in, p.file.document.swagger)
+	a.read(p.Value, p.in, p.file.document.swagger)
 	if p.in == "querystring" {
 		a.In, a.style = "query", wholeQuery
 	}

@@ -157,9 +157,10 @@ func (d *draft) placeHeader(a *argument, value rawjson.Value) error {
 
 func (d *draft) placePairs(a *argument, value rawjson.Value) error {
 	e, escapeText := a.encoding, escape
-	if e.style == "cookie" {
+	switch e.style {
+	case "cookie":
 		escapeText = verbatim
-	} else if e.style == wholeQuery {
+	case wholeQuery:
 		e = encoding{style: "form", explode: true}
 	}
 	pairs, err := e.pairs(a.Key, value, escapeText)

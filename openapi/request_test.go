@@ -2,6 +2,7 @@ package openapi_test
 
 import (
 	"encoding/base64"
+	"errors"
 	"fmt"
 	"io"
 	"mime"
@@ -146,7 +147,7 @@ func parts(t require.TestingT, contentType, body string) (all []string) {
 	require.NoError(t, err)
 	for reader := multipart.NewReader(strings.NewReader(body), params["boundary"]); ; {
 		part, err := reader.NextPart()
-		if err == io.EOF {
+		if errors.Is(err, io.EOF) {
 			return all
 		}
 		require.NoError(t, err)

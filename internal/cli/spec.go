@@ -79,11 +79,12 @@ func (f *specFlags) settings(logger *slog.Logger) (toolgate.Settings, error) {
 	}
 	var byScheme []string
 	for _, variable := range f.apiKeyEnvs {
-		if strings.Contains(variable, "=") {
+		switch {
+		case strings.Contains(variable, "="):
 			byScheme = append(byScheme, variable)
-		} else if s.Auth.APIKey != "" {
+		case s.Auth.APIKey != "":
 			return s, errors.New("give each of several API keys its scheme's name, as --api-key-env SCHEME=VAR")
-		} else {
+		default:
 			s.Auth.APIKey = r.secret("--api-key-env", variable)
 		}
 	}
