@@ -12,9 +12,12 @@ import (
 )
 
 // beginPostgres insists on a durable commit, and has the server end a replica
-// that freezes during its turn. The lock's number spells "toolgate".
+// that freezes during its turn. It keeps the planner to the indexes, since a plan
+// made for an empty table outlives its emptiness. The lock's number spells "toolgate".
 const beginPostgres = `BEGIN ISOLATION LEVEL READ COMMITTED;
 SET LOCAL idle_in_transaction_session_timeout = %d;
+SET LOCAL enable_seqscan = off;
+SET LOCAL jit = off;
 SELECT set_config('synchronous_commit', 'on', true) WHERE current_setting('synchronous_commit') = 'off';
 SELECT pg_advisory_xact_lock(8390047142196114533)`
 
