@@ -59,7 +59,7 @@ func squeeze(text string) string { return strings.Join(strings.Fields(text), " "
 
 func exampleCode(t *testing.T) (code string) {
 	require.NoError(t, filepath.WalkDir(root, func(path string, entry fs.DirEntry, err error) error {
-		if err != nil || entry.Name() == "node_modules" || entry.Name() == ".git" {
+		if err != nil || entry.Name() == "node_modules" || entry.Name() == ".git" && entry.IsDir() {
 			return fs.SkipDir
 		}
 		if strings.HasPrefix(entry.Name(), "example") && strings.HasSuffix(path, "_test.go") {

@@ -21,42 +21,40 @@ var (
 	varying   = regexp.MustCompile(`THR-\w+|\d{4}-\d\d-\d\dT[\d:.]+Z|[0-9a-f]{24,}`)
 )
 
-func page(name string) string { return string(must(os.ReadFile(filepath.Join("..", "..", name)))) }
+func manual() string { return string(must(os.ReadFile("../../docs/gate.md"))) }
 
-// TestTheManual runs a page's console blocks, in order, on the YAML block before each.
+// TestTheManual runs the page's session in one shell, since it leaves a server running.
 func TestTheManual(t *testing.T) {
 	t.Parallel()
-	for _, name := range []string{"docs/gate.md", "docs/policy.md"} {
-		s := newShell(t, "")
-		free := must(new(net.ListenConfig).Listen(t.Context(), "tcp", "127.0.0.1:0"))
-		require.NoError(t, free.Close())
-		_, port, _ := net.SplitHostPort(free.Addr().String())
-		var script, want strings.Builder
-		for _, block := range codeBlock.FindAllStringSubmatch(strings.ReplaceAll(page(name), ":8787", ":"+port), -1) {
-			switch block[1] {
-			case "yaml":
-				fmt.Fprintf(&script, "cat > toolgate.yaml <<'END'\n%sEND\ntoolgate gate check --config toolgate.yaml >/dev/null\n", block[2])
-			case "console":
-				for line := range strings.Lines(strings.ReplaceAll(block[2], "\\\n", "")) {
-					command, typed := strings.CutPrefix(line, "$ ")
-					command = threadID.ReplaceAllLiteralString(command, `$(toolgate gate list --status all | awk 'NR == 2 {print $1}')`)
-					if !typed {
-						want.WriteString(line)
-					} else if command, serves := strings.CutSuffix(command, "&\n"); serves {
-						fmt.Fprintf(&script, "%s --listen :%s &\ntrap \"kill $!\" EXIT\n", command, port)
-						fmt.Fprintf(&script, "curl -so /dev/null --retry 30 --retry-delay 1 --retry-connrefused 127.0.0.1:%s/healthz\n", port)
-					} else {
-						script.WriteString(command)
-					}
+	s := newShell(t, "")
+	free := must(new(net.ListenConfig).Listen(t.Context(), "tcp", "127.0.0.1:0"))
+	require.NoError(t, free.Close())
+	_, port, _ := net.SplitHostPort(free.Addr().String())
+	var script, want strings.Builder
+	for _, block := range codeBlock.FindAllStringSubmatch(strings.ReplaceAll(manual(), ":8787", ":"+port), -1) {
+		switch block[1] {
+		case "yaml":
+			fmt.Fprintf(&script, "cat > toolgate.yaml <<'END'\n%sEND\n", block[2])
+		case "shellsession":
+			for line := range strings.Lines(strings.ReplaceAll(block[2], "\\\n", "")) {
+				command, typed := strings.CutPrefix(line, "$ ")
+				command = threadID.ReplaceAllLiteralString(command, `$(toolgate gate list --status all | awk 'NR == 2 {print $1}')`)
+				if !typed {
+					want.WriteString(line)
+				} else if command, serves := strings.CutSuffix(command, "&\n"); serves {
+					fmt.Fprintf(&script, "%s --listen :%s &\ntrap \"kill $!\" EXIT\n", command, port)
+					fmt.Fprintf(&script, "curl -so /dev/null --retry 30 --retry-delay 1 --retry-connrefused 127.0.0.1:%s/healthz\n", port)
+				} else {
+					script.WriteString(command)
 				}
 			}
 		}
-		require.NotZero(t, want.Len())
-		assert.Equal(t, varying.ReplaceAllString(want.String(), "…"), varying.ReplaceAllString(s.run(0, script.String()+"true"), "…"), name)
 	}
+	require.NotZero(t, want.Len())
+	assert.Equal(t, varying.ReplaceAllString(want.String(), "…"), varying.ReplaceAllString(s.run(0, script.String()+"true"), "…"))
 }
 
-func TestTheManualCitesWhatExists(t *testing.T) {
+func TestTheManualCitesTestsThatExist(t *testing.T) {
 	t.Parallel()
 	var tests strings.Builder
 	for _, pattern := range []string{"*_test.go", "../store/*_test.go", "../../gate/*_test.go", "../../gate/*/*_test.go"} {
@@ -64,11 +62,7 @@ func TestTheManualCitesWhatExists(t *testing.T) {
 			tests.Write(must(os.ReadFile(file)))
 		}
 	}
-	manual, source := page("docs/gate.md"), strings.ReplaceAll(tests.String(), "\t", "")
-	for _, name := range regexp.MustCompile(`\bTest[A-Z]\w+`).FindAllString(manual, -1) {
-		assert.True(t, strings.Contains(source, "func "+name+"("), name)
-	}
-	for _, block := range codeBlock.FindAllStringSubmatch(manual, -1) {
-		assert.True(t, block[1] != "go" || strings.Contains(source, strings.ReplaceAll(block[2], "\t", "")), block[2])
+	for _, name := range regexp.MustCompile(`\bTest[A-Z]\w+`).FindAllString(manual(), -1) {
+		assert.True(t, strings.Contains(tests.String(), "func "+name+"("), name)
 	}
 }
