@@ -76,12 +76,6 @@ func Do(ctx context.Context, client *http.Client, r Request) (*http.Response, er
 }
 
 func once(ctx context.Context, client *http.Client, r Request) (*http.Response, error) {
-	// Only a transport that reports asking for a connection can prove that it got none.
-	var asked, connected atomic.Bool
-	ctx = httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{
-		GetConn: func(string) { asked.Store(true) },
-		GotConn: func(httptrace.GotConnInfo) { connected.Store(true) },
-	})
 	request, err := http.NewRequestWithContext(ctx, r.Method, r.URL, bytes.NewReader(r.Body))
 	if err != nil {
 		return nil, fmt.Errorf("%w: %w", ErrNoConnection, Cause(err))
@@ -93,18 +87,49 @@ func once(ctx context.Context, client *http.Client, r Request) (*http.Response, 
 	if r.Write {
 		forbidReplay(request, r.Body)
 	}
-	response, err := client.Do(request)
-	if err != nil && asked.Load() && !connected.Load() {
+	// Only a transport that reports asking for a connection can prove that it got none.
+	var asked, connected, written atomic.Bool
+	ctx, stop := context.WithCancelCause(ctx)
+	// HTTP/2 resends any request whose stream is reset with a protocol error, which
+	// a server may do after acting on it. It heeds a cancellation before it writes.
+	advance := func(reached *atomic.Bool) {
+		if reached.Store(true); r.Write && written.Load() {
+			stop(errBrokenOff)
+		}
+	}
+	response, err := client.Do(request.WithContext(httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{
+		GetConn:      func(string) { advance(&asked) },
+		GotConn:      func(httptrace.GotConnInfo) { advance(&connected) },
+		WroteHeaders: func() { written.Store(true) },
+	})))
+	if err == nil {
+		response.Request = request // a custom transport need not set it
+		response.Body = stoppingBody{response.Body, stop}
+		return response, nil
+	}
+	if stop(nil); errors.Is(context.Cause(ctx), errBrokenOff) {
+		return nil, errBrokenOff
+	}
+	if asked.Load() && !connected.Load() {
 		return nil, fmt.Errorf("%w to %s: %w", ErrNoConnection, request.URL.Host, Cause(err))
 	}
-	if err != nil {
-		return nil, Cause(err)
-	}
-	response.Request = request // a custom transport need not set it
-	return response, nil
+	return nil, Cause(err)
 }
 
-// forbidReplay stops the transport from resending when a kept-alive connection
+var errBrokenOff = errors.New("the server broke off the request")
+
+// stoppingBody releases its request's context when it is closed.
+type stoppingBody struct {
+	io.ReadCloser
+	stop context.CancelCauseFunc
+}
+
+func (b stoppingBody) Close() error {
+	defer b.stop(nil)
+	return b.ReadCloser.Close()
+}
+
+// forbidReplay stops HTTP/1 from resending when a kept-alive connection
 // breaks. It does so for a request that it can rewind and that either has a safe
 // method or has an idempotency header under its canonical name.
 func forbidReplay(request *http.Request, body []byte) {
@@ -154,7 +179,7 @@ func (r *Request) follow(response *http.Response) bool {
 func ReadBody(response *http.Response, limit int) ([]byte, error) {
 	defer response.Body.Close()
 	size := response.ContentLength
-	if response.Body == http.NoBody { // a HEAD states a length and sends nothing
+	if response.Request.Method == http.MethodHead { // a HEAD states a length and sends nothing
 		return nil, nil
 	}
 	if size <= int64(limit) {
