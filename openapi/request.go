@@ -231,7 +231,7 @@ func (d *draft) addIdempotencyKey(target toolgate.Target) (idempotent bool) {
 	if d.idempotencyHeader == "" || target.IdempotencyKey == "" {
 		return false
 	}
-	if d.header.Get(d.idempotencyHeader) == "" {
+	if strings.TrimSpace(d.header.Get(d.idempotencyHeader)) == "" { // a blank key arrives as none
 		d.header.Set(d.idempotencyHeader, target.IdempotencyKey)
 	}
 	return true

@@ -263,3 +263,9 @@ func TestReplies(t *testing.T) {
 		assert.Equal(t, `{"status":200,"content_type":"`+c.contentType+`",`+c.want+`}`, string(must(result.MarshalJSON())))
 	}
 }
+
+func TestABlankIdempotencyKeyIsReplaced(t *testing.T) {
+	s := spec{operation: "parameters: [{name: Idempotency-Key, in: header}]"}
+	assert.Len(t, s.send(t, toolgate.Settings{}, `{"Idempotency-Key":" \t"}`).Header.Get("Idempotency-Key"), 36)
+	assert.Equal(t, "k", s.send(t, toolgate.Settings{}, `{"Idempotency-Key":"k"}`).Header.Get("Idempotency-Key"))
+}
