@@ -192,10 +192,13 @@ func (d *draft) placePairs(a *argument, value rawjson.Value) error {
 	return nil
 }
 
-// claims reports whether a name belongs to a parameter or to a credential.
+// claims reports whether a name belongs to a parameter, a credential or the path's own query.
 func (p *plan) claims(in, name string) bool {
 	name, _, _ = strings.Cut(name, "[")
-	return slices.ContainsFunc(p.arguments, func(a argument) bool { return a.In == in && strings.EqualFold(a.Key, name) }) ||
+	_, fixedQuery, _ := strings.Cut(p.template, "?")
+	fixed, _ := url.ParseQuery(strings.ToLower(fixedQuery)) // what is well-formed is still read
+	return in == "query" && fixed.Has(strings.ToLower(name)) ||
+		slices.ContainsFunc(p.arguments, func(a argument) bool { return a.In == in && strings.EqualFold(a.Key, name) }) ||
 		slices.ContainsFunc(p.security.keys, func(s scheme) bool { return s.in == in && strings.EqualFold(s.name, name) })
 }
 

@@ -99,6 +99,7 @@ func TestValuesThatWouldChangeTheRequestAreRefused(t *testing.T) {
 	parameter("in: query, required: true").refuses(t, `{"p":[]}`, "must not be empty")
 	parameter("in: query, style: pipeDelimited").refuses(t, `{"p":["a|b"]}`, "separates the items")
 	parameter("in: query, style: deepObject").refuses(t, `{"p":{"a][b":1}}`, "square bracket")
+	spec{route: "get /api?method=list", operation: "parameters: [{name: p, in: query}]"}.refuses(t, `{"p":{"method":"delete"}}`, "another parameter")
 	for _, header := range []string{"Authorization", "Host", "X-HTTP-Method-Override"} {
 		spec{operation: "parameters: [{in: header, name: " + header + "}]"}.refuses(t, `{"`+header+`":"x"}`, "not one of the arguments")
 	}
