@@ -130,3 +130,12 @@ func TestEffects(t *testing.T) {
 		}
 	}
 }
+
+func TestReadOnlyIsFoundAtAnyDepth(t *testing.T) {
+	s := spec{
+		operation: jsonBody("{required: [id], properties: {a: {}, id: " + ref("A") + "}}"),
+		rest: schemas("A: {allOf: [" + ref("B") + "]}, B: {allOf: [" + ref("A") + ", {}, {}, {}, " + ref("C") + "]}, " +
+			"C: " + ref("D") + ", D: {readOnly: true}"),
+	}
+	assert.JSONEq(t, `{"type":"object","properties":{"a":{}}}`, s.schema(t))
+}

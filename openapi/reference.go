@@ -43,6 +43,7 @@ type target struct {
 	fragment    string
 	definitions [directions]*definition
 	traits      [directions]*traits
+	hidden      [directions]*bool
 }
 
 // target returns what n refers to, or nil if it is no reference.

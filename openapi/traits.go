@@ -20,10 +20,8 @@ type traits struct {
 
 var hidingKeyword = [directions]string{toAPI: "readOnly", fromAPI: "writeOnly"}
 
-func isHidden(n node, to direction) bool { return hiddenWithin(n, to, 4) }
-
-// hiddenWithin looks only at the start of each allOf, where a wrapped $ref stands, to stay cheap.
-func hiddenWithin(n node, to direction, depth int) bool {
+// isHidden reports whether a property's schema, or any that it includes, leaves the property out.
+func isHidden(n node, to direction) bool {
 	var ref string
 	var wrapped node
 	for keyword, value := range n.Members() {
@@ -36,20 +34,20 @@ func hiddenWithin(n node, to direction, depth int) bool {
 			wrapped = n.with(value)
 		}
 	}
-	if depth == 0 {
-		return false
-	}
-	if ref != "" {
-		t, _ := n.file.follow(ref)
-		return t != nil && hiddenWithin(t.node, to, depth-1)
-	}
-	branches := 0
 	for branch := range wrapped.Items() {
-		if branches++; branches <= 4 && hiddenWithin(n.with(branch), to, depth-1) {
+		if isHidden(n.with(branch), to) {
 			return true
 		}
 	}
-	return false
+	if ref == "" {
+		return false
+	}
+	t, _ := n.file.follow(ref)
+	if t != nil && t.hidden[to] == nil {
+		t.hidden[to] = new(bool) // what a cycle finds
+		*t.hidden[to] = isHidden(t.node, to)
+	}
+	return t != nil && *t.hidden[to]
 }
 
 func (t *target) traitsFor(to direction) *traits {
