@@ -139,3 +139,14 @@ func TestReadOnlyIsFoundAtAnyDepth(t *testing.T) {
 	}
 	assert.JSONEq(t, `{"type":"object","properties":{"a":{}}}`, s.schema(t))
 }
+
+func TestEachPointerHasOneTarget(t *testing.T) {
+	twoSpellings := spec{operation: jsonBody(`{properties: {a: ` + ref("P") + `, b: {$ref: "#components/schemas/P"}}}`), rest: schemas("P: {}")}
+	assert.Contains(t, twoSpellings.schema(t), `"$defs":{"P":{}}`)
+
+	slashInStep := spec{
+		operation: jsonBody(`{properties: {a: {$ref: "#/x-a/b/c/0"}, b: {$ref: "#/x-a/b~1c/0"}}}`),
+		rest:      "x-a: {b: {c: [{type: string}]}, b/c: [{type: integer}]}",
+	}
+	assert.JSONEq(t, `{"type":"object","properties":{"a":{"type":"string"},"b":{"type":"integer"}}}`, slashInStep.schema(t))
+}

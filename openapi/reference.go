@@ -100,11 +100,11 @@ func (f *file) find(ref string) (*target, error) {
 		return other.follow("#" + fragment)
 	}
 	if fragment != "" && fragment[0] != '/' {
-		fragment = "/" + fragment // "#components/schemas/Pet" is a common slip
+		return f.follow("#/" + fragment) // "#components/schemas/Pet" is a common slip
 	}
 	value, pointer := f.root, ""
 	for _, step := range schema.Steps(fragment) {
-		value, pointer = f.member(value, pointer, step), pointer+"/"+step
+		value, pointer = f.member(value, pointer, step), pointer+strconv.Quote(step) // a step may hold a slash
 	}
 	if !value.Exists() {
 		return nil, errors.New("it points at nothing")
