@@ -67,7 +67,7 @@ func (s *signature) addSwaggerBody(o *operation, parameters []parameter) error {
 			description: p.description, schemas: []node{p.node}, role: asParameter | asField,
 		}
 		var e encoding
-		if e.read(p.Value, "query", true); isFile(p.node) || offers(asMultipart) && !offers(asForm) {
+		if e.read(p.Value, "query", true); asForm.isFile(p.node) || offers(asMultipart) && !offers(asForm) {
 			b.mediaType, b.format = multipartType, asMultipart
 		}
 		b.encodings[p.name], s.body, s.arguments = e, b, append(s.arguments, a)
@@ -137,7 +137,7 @@ func (s *signature) addFields(object *objectSchema) {
 
 // schema states what is left to check of a flattened body.
 func (b *body) schema(o *operation, required []string) ([]byte, error) {
-	c := converter{document: o.file.document, where: o.String()}
+	c := converter{document: o.file.document, where: o.String(), body: b.format}
 	at := place{role: asRules}
 	if b.format != asJSON {
 		at.role |= asFormBody
@@ -253,12 +253,12 @@ func isBinary(schema rawjson.Value) bool {
 }
 
 // isFileSchema reports whether a form's field of this schema holds a file.
-func isFileSchema(schema rawjson.Value) bool {
-	return isBinary(schema) || schema.Get("contentMediaType").Exists() && !schema.Get("contentEncoding").Exists()
+func (f format) isFileSchema(schema rawjson.Value) bool {
+	return isBinary(schema) || f == asMultipart && schema.Get("contentMediaType").Exists() && !schema.Get("contentEncoding").Exists()
 }
 
 // isFile reports whether a form's field can hold a file or a list of them.
-func isFile(n node) bool {
+func (f format) isFile(n node) bool {
 	steps := 256 // references may lead in circles
 	var look func(node) bool
 	look = func(n node) bool {
@@ -273,7 +273,7 @@ func isFile(n node) bool {
 				}
 			}
 		}
-		return isFileSchema(n.Value) || look(n.at("items"))
+		return f.isFileSchema(n.Value) || look(n.at("items"))
 	}
 	return look(n)
 }
@@ -281,5 +281,5 @@ func isFile(n node) bool {
 func hasFile(schema node) bool {
 	var object objectSchema
 	object.gather(schema, false)
-	return slices.ContainsFunc(object.fields, func(f *field) bool { return slices.ContainsFunc(f.schemas, isFile) })
+	return slices.ContainsFunc(object.fields, func(f *field) bool { return slices.ContainsFunc(f.schemas, asMultipart.isFile) })
 }

@@ -15,6 +15,7 @@ import (
 type converter struct {
 	document  *document
 	direction direction
+	body      format
 	where     string
 	uses      []*definition
 	inlined   int
@@ -117,7 +118,7 @@ func (c *converter) write(dst []byte, n node, at place) []byte {
 		return append(at.appendDescription(append(dst, '{'), rawjson.Value{}), '}')
 	}
 	s := surveyOf(n)
-	if at.role&asField != 0 && isFileSchema(n.Value) {
+	if at.role&asField != 0 && c.body.isFileSchema(n.Value) {
 		return append(at.appendDescription(append(dst, "{"+fileSchema...), s.description), '}')
 	}
 	referenced := c.follow(n, s.ref)
@@ -173,7 +174,7 @@ func (c *converter) mustInline(t *target, at place) bool {
 	kind := t.Get("type").Text()
 	inline := at.argument && kind != "" && kind != "object" && kind != "array" ||
 		at.role&asFormBody != 0 ||
-		at.role&asField != 0 && isFile(t.node) ||
+		at.role&asField != 0 && c.body.isFile(t.node) ||
 		len(at.omitted) > 0 && t.traitsFor(c.direction).demandsAny(at.omitted)
 	if inline {
 		c.inlined++

@@ -49,7 +49,7 @@ func (o *operation) readPlan() (*plan, error) {
 	for i, a := range s.arguments {
 		p.byName[a.Name] = &s.arguments[i]
 		if a.role&asField != 0 {
-			p.files[a.Key] = slices.ContainsFunc(slices.Concat(a.schemas, a.variants), isFile)
+			p.files[a.Key] = slices.ContainsFunc(slices.Concat(a.schemas, a.variants), s.body.format.isFile)
 		}
 	}
 	p.template, _, _ = strings.Cut(o.item.path, "#")

@@ -125,6 +125,7 @@ func TestBodies(t *testing.T) {
 		{body("image/*", ""), `{"body":` + file + `}`, "image/gif", "GIF89a"},
 		{body(form, "schema: {properties: {a: {}, b: {}, c: {}}}"), `{"a":"x&y","b":[1,2],"c":{"k":1}}`, form, "a=x%26y&b=1&b=2&c=%7B%22k%22%3A1%7D"},
 		{body(form, "schema: {properties: {a: {}}}, encoding: {a: {style: deepObject}}"), `{"a":[{"b":{"c":1}}]}`, form, "a%5B0%5D%5Bb%5D%5Bc%5D=1"},
+		{body(form, "schema: {properties: {a: {type: string, contentMediaType: text/html}}}"), `{"a":"<b>"}`, form, "a=%3Cb%3E"},
 		{body(form, "schema: {properties: {a: {}}}, encoding: {a: {explode: false}}"), `{"a":[1,2]}`, form, "a=1,2"},
 	} {
 		sent := spec{operation: c.operation}.send(t, toolgate.Settings{}, c.args)

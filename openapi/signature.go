@@ -99,6 +99,9 @@ func (a *argument) legalName(shared bool) string {
 
 func (s *signature) inputSchema(o *operation) ([]byte, error) {
 	c := converter{document: o.file.document, where: o.String()}
+	if s.body != nil {
+		c.body = s.body.format
+	}
 	out := append(make([]byte, 0, 1024), `{"type":"object","properties":{`...)
 	var required []string
 	for _, a := range s.arguments {
