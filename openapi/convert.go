@@ -57,7 +57,8 @@ func (p place) appendDescription(dst []byte, own rawjson.Value) []byte {
 
 func isRule(keyword string) bool {
 	switch keyword {
-	case "oneOf", "anyOf", "not", "if", "then", "else", "dependencies", "dependentRequired", "dependentSchemas", "minProperties", "maxProperties":
+	case "oneOf", "anyOf", "not", "if", "then", "else", "dependencies", "dependentRequired", "dependentSchemas",
+		"minProperties", "maxProperties", "patternProperties", "propertyNames":
 		return true
 	}
 	return false

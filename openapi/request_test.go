@@ -141,6 +141,9 @@ func TestRulesAboutSeveralFieldsSurviveFlattening(t *testing.T) {
 	s.refuses(t, `{"note":1}`, "(card: is required) or (iban: is required)")
 	s.refuses(t, `{"card":"x","iban":"y"}`, "must fit exactly one")
 	assert.Contains(t, s.schema(t), "must together fit")
+
+	byPattern := spec{operation: jsonBody("{allOf: [{properties: {max_fee: {}}}, {patternProperties: {^max_: {maximum: 5}}}]}")}
+	byPattern.refuses(t, `{"max_fee":6}`, "max_fee: must be at most 5")
 }
 
 // parts reads a multipart body as "name|filename|type|content".
