@@ -65,6 +65,10 @@ func TestSchemasDoNotStopValidCalls(t *testing.T) {
 		"branches that differ by a lookahead": {
 			spec{operation: field(`{maxLength: 3, oneOf: [{pattern: "^(?=a)"}, {pattern: "^(?!a)"}]}`)}, `"a"`, `"long"`, "at most 3 characters",
 		},
+		"a lookahead in one field, a condition on another": {
+			spec{operation: field(`{properties: {p: {not: ` + ref("P") + `}, n: {if: {type: integer}, then: {maximum: 5}}}}`), rest: schemas(`P: {pattern: "^(?!a)"}`)},
+			`{"p":"a","n":5}`, `{"n":6}`, "a.n: must be at most 5",
+		},
 		"a \\u escape in a pattern": {spec{operation: field(`{pattern: '^[\u0041-\u005A]$'}`)}, `"Q"`, `"q"`, "must match the pattern"},
 		"before 3.1, a $ref's siblings are ignored": {
 			spec{operation: field(`{$ref: "#/components/schemas/S", maxLength: 1}`), rest: schemas("S: {type: string}")}, `"ab"`, `1`, "expected string",

@@ -47,6 +47,12 @@ type loosener struct {
 	patterns patternCache
 	reasons  []string
 	entered  map[uintptr]bool // by schema: true while it is being visited
+	loosened []map[string]any
+}
+
+func identityOf(schema any) uintptr {
+	object, _ := schema.(map[string]any)
+	return reflect.ValueOf(object).Pointer()
 }
 
 func loosen(root any, patterns patternCache) []string {
@@ -55,7 +61,7 @@ func loosen(root any, patterns patternCache) []string {
 	// Starting where a value does, a loop is cut at the reference that closes it.
 	l.follow(root, map[uintptr]bool{})
 	if len(l.reasons) > 0 {
-		walk(root, dropNegations)
+		l.dropNegations()
 	}
 	return slices.Compact(slices.Sorted(slices.Values(l.reasons)))
 }
@@ -90,12 +96,12 @@ func decodedHeld(keyword string, value any) (schemas []any) {
 }
 
 func (l *loosener) dropPatterns(schema map[string]any) {
-	if pattern, ok := schema["pattern"].(string); ok && l.refused(pattern) {
+	if pattern, ok := schema["pattern"].(string); ok && l.refused(schema, pattern) {
 		delete(schema, "pattern")
 	}
 	byPattern, _ := schema["patternProperties"].(map[string]any)
 	for pattern := range byPattern {
-		if l.refused(pattern) {
+		if l.refused(schema, pattern) {
 			delete(byPattern, pattern)
 			delete(schema, "additionalProperties")
 			delete(schema, "unevaluatedProperties")
@@ -103,18 +109,22 @@ func (l *loosener) dropPatterns(schema map[string]any) {
 	}
 }
 
-func (l *loosener) refused(pattern string) bool {
+func (l *loosener) refused(schema map[string]any, pattern string) bool {
 	_, err := l.patterns.compile(pattern)
 	if err != nil {
-		l.reasons = append(l.reasons, "a pattern that Go cannot match: "+words.Clip(pattern, 80))
+		l.note(schema, "a pattern that Go cannot match: "+words.Clip(pattern, 80))
 	}
 	return err != nil
+}
+
+func (l *loosener) note(schema map[string]any, reason string) {
+	l.loosened, l.reasons = append(l.loosened, schema), append(l.reasons, reason)
 }
 
 // follow cuts the cycles of each schema that a value can meet, nearest first.
 func (l *loosener) follow(value any, seen map[uintptr]bool) {
 	schema, ok := value.(map[string]any)
-	identity := reflect.ValueOf(schema).Pointer()
+	identity := identityOf(schema)
 	if !ok || seen[identity] {
 		return
 	}
@@ -135,15 +145,15 @@ func (l *loosener) follow(value any, seen map[uintptr]bool) {
 // cutCycles breaks loops that reach a schema again without entering the value,
 // as when Pet is one of Cat and Dog, and Cat is all of Pet.
 func (l *loosener) cutCycles(schema map[string]any) {
-	identity := reflect.ValueOf(schema).Pointer()
+	identity := identityOf(schema)
 	if _, seen := l.entered[identity]; seen || schema == nil {
 		return
 	}
 	l.entered[identity] = true
 	if ref, ok := schema["$ref"].(string); ok {
-		if target := lookup(l.root, ref); l.entered[reflect.ValueOf(target).Pointer()] {
+		if target := lookup(l.root, ref); l.entered[identityOf(target)] {
 			delete(schema, "$ref")
-			l.reasons = append(l.reasons, "a schema that includes itself: "+ref)
+			l.note(schema, "a schema that includes itself: "+ref)
 		} else {
 			l.cutCycles(target)
 		}
@@ -157,13 +167,44 @@ func (l *loosener) cutCycles(schema map[string]any) {
 	l.entered[identity] = false
 }
 
+// affected returns the schemas that were loosened, and those that include one.
+func (l *loosener) affected() map[uintptr]bool {
+	users := map[uintptr][]map[string]any{}
+	walk(l.root, func(schema map[string]any) {
+		for keyword, value := range schema {
+			used := decodedHeld(keyword, value)
+			if ref, ok := value.(string); ok && keyword == "$ref" {
+				used = []any{lookup(l.root, ref)}
+			}
+			for _, inner := range used {
+				users[identityOf(inner)] = append(users[identityOf(inner)], schema)
+			}
+		}
+	})
+	affected := map[uintptr]bool{}
+	for queue := slices.Clone(l.loosened); len(queue) > 0; queue = queue[1:] {
+		if identity := identityOf(queue[0]); !affected[identity] {
+			affected[identity], queue = true, append(queue, users[identity]...)
+		}
+	}
+	return affected
+}
+
 // dropNegations removes the keywords under which a looser part makes a stricter whole.
-func dropNegations(schema map[string]any) {
-	if branches, ok := schema["oneOf"]; ok {
-		all, _ := schema["allOf"].([]any)
-		schema["allOf"] = append(all, map[string]any{"anyOf": branches})
-	}
-	for _, keyword := range []string{"oneOf", "not", "if", "maxContains"} {
-		delete(schema, keyword)
-	}
+func (l *loosener) dropNegations() {
+	affected := l.affected()
+	walk(l.root, func(schema map[string]any) {
+		looser := func(keyword string) bool {
+			return slices.ContainsFunc(decodedHeld(keyword, schema[keyword]), func(inner any) bool { return affected[identityOf(inner)] })
+		}
+		if looser("oneOf") {
+			all, _ := schema["allOf"].([]any)
+			schema["allOf"] = append(all, map[string]any{"anyOf": schema["oneOf"]})
+		}
+		for keyword, tested := range map[string]string{"oneOf": "oneOf", "not": "not", "if": "if", "maxContains": "contains"} {
+			if looser(tested) {
+				delete(schema, keyword)
+			}
+		}
+	})
 }
