@@ -259,6 +259,9 @@ func TestReplies(t *testing.T) {
 		{"application/json", "{oops", `"body":"{oops"`},
 		{"text/plain", "12", `"body":"12"`},
 		{"text/plain; charset=iso-8859-1", "caf\xe9", `"body":"café"`},
+		{"text/plain", "caf\xe9", "\"body\":\"caf\ufffd\""},
+		{"text/xml; charset=utf-16", "\xfe\xff\x00a", `"body":"a"`},
+		{"application/json", "{\"name\":\"caf\xe9\"}", "\"body\":{\"name\":\"caf\ufffd\"}"},
 		{"application/atom+xml", "<a/>", `"body":"<a/>"`},
 		{"application/zip", "PK", `"base64":"UEs="`},
 	} {

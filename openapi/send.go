@@ -11,6 +11,8 @@ import (
 	"unicode/utf8"
 
 	"golang.org/x/text/encoding/htmlindex"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 
 	"github.com/toolgate/toolgate"
 	"github.com/toolgate/toolgate/internal/httpsend"
@@ -46,8 +48,8 @@ func resultOf(response *http.Response, data []byte) *toolgate.Result {
 		return result
 	}
 	format := formatOf(result.ContentType)
-	text := data
-	if format == asJSON || format == asText || format == asXML {
+	text, isText := data, format == asJSON || format == asText || format == asXML
+	if isText {
 		text = asUTF8(data, result.ContentType, format)
 	}
 	if format == asJSON || result.ContentType == "" {
@@ -56,7 +58,7 @@ func resultOf(response *http.Response, data []byte) *toolgate.Result {
 			return result
 		}
 	}
-	if (format == asJSON || format == asText || format == asXML) && utf8.Valid(text) {
+	if isText {
 		result.Body = rawjson.AppendString(nil, string(text))
 	} else {
 		result.Bytes = data
@@ -64,18 +66,18 @@ func resultOf(response *http.Response, data []byte) *toolgate.Result {
 	return result
 }
 
+// asUTF8 goes by a byte-order mark, else by the charset. What is not text becomes
+// U+FFFD, since one stray byte must not keep a reply from being masked and tested.
 func asUTF8(data []byte, contentType string, f format) []byte {
 	data = bytes.TrimPrefix(data, []byte("\ufeff"))
-	if f == asJSON && utf8.Valid(data) || !strings.Contains(contentType, ";") { // JSON is UTF-8, whatever its label
+	if utf8.Valid(data) && (f == asJSON || !strings.Contains(contentType, ";")) { // JSON is UTF-8, whatever its label
 		return data
 	}
 	_, params, _ := mime.ParseMediaType(contentType)
 	charset, err := htmlindex.Get(params["charset"])
 	if err != nil {
-		return data
+		charset = unicode.UTF8
 	}
-	if decoded, err := charset.NewDecoder().Bytes(data); err == nil {
-		return decoded
-	}
-	return data
+	decoded, _, _ := transform.Bytes(unicode.BOMOverride(charset.NewDecoder()), data) // decoders replace, and do not fail
+	return decoded
 }
