@@ -126,11 +126,15 @@ func (m Masker) appendMasked(dst []byte, value rawjson.Value) []byte {
 		}
 		return append(dst, ']')
 	default:
-		if len(m.known) > 0 {
-			text := value.Text()
-			if scrubbed := m.Scrub(text); scrubbed != text {
-				return rawjson.AppendString(dst, scrubbed)
-			}
+		mask := m.Scrub
+		if raw := value.Raw(); strings.HasPrefix(raw, `"{`) || strings.HasPrefix(raw, `"[`) { // a payload kept as a string
+			mask = m.MaskText
+		} else if len(m.known) == 0 {
+			return value.Append(dst)
+		}
+		text := value.Text()
+		if masked := mask(text); masked != text {
+			return rawjson.AppendString(dst, masked)
 		}
 		return value.Append(dst)
 	}

@@ -8,6 +8,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"pgregory.net/rapid"
 
+	"github.com/toolgate/toolgate/internal/rawjson"
 	"github.com/toolgate/toolgate/internal/shape"
 )
 
@@ -58,4 +59,9 @@ func TestSelect(t *testing.T) {
 	require.ErrorContains(t, err, "far larger than the reply")
 	_, err = run("def f: f; f")
 	require.ErrorContains(t, err, "the filter")
+}
+
+func TestJSONInsideAStringIsMasked(t *testing.T) {
+	masked := shape.NewMasker(nil).Mask(rawjson.Trusted([]byte(`{"result":"{\"id\": 1, \"client_secret\": \"s3\"}"}`)))
+	require.JSONEq(t, `{"result":"{\"id\": 1, \"client_secret\": \"[redacted]\"}"}`, string(masked))
 }
