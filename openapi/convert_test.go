@@ -1,6 +1,7 @@
 package openapi_test
 
 import (
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -153,4 +154,17 @@ func TestEachPointerHasOneTarget(t *testing.T) {
 		rest:      "x-a: {b: {c: [{type: string}]}, b/c: [{type: integer}]}",
 	}
 	assert.JSONEq(t, `{"type":"object","properties":{"a":{"type":"string"},"b":{"type":"integer"}}}`, slashInStep.schema(t))
+}
+
+func TestADeepValueOfATaggedUnionIsChecked(t *testing.T) {
+	branch := func(op string) string {
+		return "{properties: {op: {enum: [" + op + "]}, n: {type: integer}, of: {items: " + ref("E") + "}}}"
+	}
+	s := spec{operation: field(ref("E")), rest: schemas("E: {oneOf: [" + branch("all") + ", " + branch("any") + ", " + branch("not") + "]}")}
+	nested := func(leaf string) string {
+		return `{"a":` + strings.Repeat(`{"op":"not","of":[`, 40) + leaf + strings.Repeat("]}", 40) + "}"
+	}
+	assert.Equal(t, nested(`{"op":"any"}`), s.send(t, toolgate.Settings{}, nested(`{"op":"any"}`)).Body)
+	s.refuses(t, nested(`{"op":"any","n":"1"}`), "arguments: a"+strings.Repeat(".of[0]", 40)+".n: expected integer")
+	s.refuses(t, `{"a":{"op":"xor"}}`, `(a.op: must be one of "all") or (a.op: must be one of "any") or (a.op: must be one of "not"`)
 }

@@ -3,6 +3,7 @@ package schema
 import (
 	"cmp"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"maps"
 	"math/big"
@@ -24,6 +25,7 @@ type problem struct {
 	at    []string
 	text  string
 	types []string // set if the fault is only that the value has none of these types
+	isTag bool     // the fault is in a tag, so the value was likely meant for another branch
 }
 
 // explainer turns a tree of validation errors into sentences.
@@ -79,6 +81,10 @@ func (e explainer) problems(err *jsonschema.ValidationError) (found []problem) {
 		})
 	case *kind.Type:
 		return []problem{{at: at, text: expectedTypes(k.Want) + ", got " + k.Got, types: k.Want}}
+	case *kind.Format:
+		if tag, ok := errors.AsType[wrongTag](k.Err); ok {
+			return []problem{{at: append(slices.Clip(at), tag.name), text: e.problems(tag.cause)[0].text, isTag: true}}
+		}
 	case *kind.AnyOf, *kind.OneOf:
 		if len(err.Causes) > 0 {
 			return e.alternatives(err)
@@ -104,6 +110,10 @@ func (e explainer) alternatives(err *jsonschema.ValidationError) []problem {
 		} else {
 			plausible = append(plausible, branch)
 		}
+	}
+	mistagged := func(branch []problem) bool { return branch[0].isTag && len(branch[0].at) == len(at)+1 }
+	if meant := slices.DeleteFunc(slices.Clone(plausible), mistagged); len(meant) > 0 {
+		plausible = meant
 	}
 	switch len(plausible) {
 	case 0:

@@ -44,6 +44,7 @@ func Compile(schema []byte) (*Validator, error) {
 	if v.compiled, err = compiler.Compile(location); err != nil {
 		return nil, err
 	}
+	checkTagsFirst(v.compiled, map[*jsonschema.Schema]bool{})
 	return v, nil
 }
 
