@@ -120,7 +120,11 @@ func (c *converter) write(dst []byte, n node, at place) []byte {
 	}
 	s := surveyOf(n)
 	if at.role&asField != 0 && c.body.isFileSchema(n.Value) {
-		return append(at.appendDescription(append(dst, "{"+fileSchema...), s.description), '}')
+		file := fileSchema
+		if s.nullable || c.readTypes(s).has("null") {
+			file = strings.Replace(file, `"object"`, `["object","null"]`, 1)
+		}
+		return append(at.appendDescription(append(append(dst, '{'), file...), s.description), '}')
 	}
 	referenced := c.follow(n, s.ref)
 	plain := !s.nullable && (!c.document.modern || s.size == 1 || s.size == 2 && s.description.Exists())

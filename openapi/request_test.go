@@ -183,6 +183,7 @@ func TestMultipart(t *testing.T) {
 			spec{operation: multipartBody("schema: {oneOf: [" + ref("U") + "]}"), rest: schemas("U: {properties: {f: {type: string, format: binary}}}")},
 			`{"body":{"f":` + file + `}}`, []string{"f|a.gif|image/gif|GIF89a"},
 		},
+		{spec{operation: multipartBody("schema: {properties: {f: {format: binary, nullable: true}, t: {}}}")}, `{"f":null,"t":1}`, []string{"t|||1"}},
 		{spec{operation: multipartBody("schema: {properties: {a: {}}}, encoding: {a: {style: deepObject}}")}, `{"a":{"b":"c d"}}`, []string{"a[b]|||c d"}},
 		{
 			spec{version: "2.0", operation: "parameters: [{name: f, in: formData, type: file}, {name: l, in: formData, type: array}]"},
