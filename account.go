@@ -58,7 +58,10 @@ func (a Account) over(base *Account) (*Account, error) {
 		inherited.Headers, inherited.Pin = without(base.Headers, looksSecret), without(base.Pin, looksSecret)
 	}
 	own := a.Auth
-	if !own.hasToken() {
+	if own.hasToken() { // the source's header would displace it
+		authorization := func(name string) bool { return name == "Authorization" }
+		inherited.Headers, inherited.Auth.Headers = without(inherited.Headers, authorization), without(inherited.Auth.Headers, authorization)
+	} else {
 		a.Auth = inherited.Auth
 	}
 	a.BaseURL, a.Auth.APIKeys = cmp.Or(a.BaseURL, base.BaseURL), maps.Clone(a.Auth.APIKeys)

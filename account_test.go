@@ -173,3 +173,14 @@ func TestConcurrentCallersNeverMixAccounts(t *testing.T) {
 			[]string{sent.Target, sent.Header.Get("Authorization"), sent.Header.Get("Tenant-Id")})
 	}
 }
+
+func TestTheSourcesHeaderNeverDisplacesAnAccountsToken(t *testing.T) {
+	header := map[string]string{"authorization": "Bearer platform"}
+	for _, settings := range []toolgate.Settings{{Headers: header}, {Auth: toolgate.Auth{Headers: header}}} {
+		api := apitest.New(t)
+		settings.BaseURL, settings.Accounts = api.URL, accounts("eu")
+		_, err := load(t, settings).Call(t.Context(), "create", nil)
+		require.NoError(t, err)
+		assert.Equal(t, "Bearer key-eu", api.Only(t).Header.Get("Authorization"))
+	}
+}

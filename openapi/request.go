@@ -218,6 +218,10 @@ func (d *draft) addFixed(target toolgate.Target) error {
 		case "cookie":
 			d.cookies = append(d.cookies, pair{c.name, c.value})
 		default:
+			// One may be the source's and the other an account's, and the wrong one acts for another customer.
+			if _, fixed := target.Headers[http.CanonicalHeaderKey(c.name)]; fixed && c.kind == apiKey {
+				return fmt.Errorf("both an API key and a header set %s; give it one way for the source and all its accounts", c.name)
+			}
 			d.header.Set(c.name, c.value)
 		}
 	}
