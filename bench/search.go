@@ -67,7 +67,7 @@ func evaluate(ctx context.Context, name string, argv []string, queries []labelle
 	answers := bufio.NewReader(out)
 	var seconds []float64
 	first, five, asked := map[string]float64{}, map[string]float64{}, map[string]float64{}
-	for _, query := range slices.Insert(queries, 0, labelled{Query: "warm up"}) {
+	for _, query := range append([]labelled{{Query: "warm up"}}, queries...) {
 		_, writeErr := fmt.Fprintln(in, query.Query)
 		line, readErr := answers.ReadBytes('\n')
 		seconds = append(seconds, time.Since(start).Seconds())
