@@ -69,7 +69,7 @@ func (c call) folded() call {
 		payload = rawjson.AppendString(append(payload, `,"base_url":`...), c.Target.BaseURL)
 		c.Payload = slices.Concat(payload, []byte("}}"))
 	}
-	c.Target = nil
+	c.Target, c.AccountName, c.Arguments = nil, "", nil
 	return c
 }
 

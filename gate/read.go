@@ -26,6 +26,9 @@ type Filter struct {
 	Status Status
 	Agent  string // for a Reviewer
 
+	// Unspent keeps the approvals that can still be spent. Another gate may ignore it.
+	Unspent bool
+
 	// PageSize is how many to fetch at a time: 50 by default, and at most 200.
 	PageSize int
 }
@@ -109,6 +112,9 @@ func (c *Client) ListDecisions(ctx context.Context, filter Filter) iter.Seq2[*De
 func list[T any](ctx context.Context, t transport, path string, filter Filter) iter.Seq2[*T, error] {
 	return func(yield func(*T, error) bool) {
 		query := map[string]string{"task_id": filter.TaskID, "status": string(filter.Status), "agent": filter.Agent}
+		if filter.Unspent {
+			query["unspent"] = "true"
+		}
 		if filter.PageSize != 0 {
 			query["limit"] = strconv.Itoa(filter.PageSize)
 		}

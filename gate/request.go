@@ -36,6 +36,10 @@ type Labels struct {
 	Preview      string   `json:"preview,omitempty"`
 	RiskLevel    string   `json:"risk_level,omitempty"` // low, medium, high or critical
 	Summary      []string `json:"summary,omitempty"`
+
+	// These go only to toolgate's gate.
+	AccountName string            `json:"account_name,omitempty"`
+	Arguments   map[string]string `json:"argument_descriptions,omitempty"`
 }
 
 // Target is what a call does beyond its tool and arguments. It holds no credential.

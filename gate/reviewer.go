@@ -30,6 +30,9 @@ type Thread struct {
 	// Why is the condition or the limit that held or rejected this revision. Unlike
 	// Message, it is not shown to the agent.
 	Why string `json:"why,omitempty"`
+
+	// Handled says that a reviewer has looked into an approval that did not end well.
+	Handled bool `json:"handled,omitzero"`
 }
 
 // History is a thread with all that led to it.
@@ -77,6 +80,7 @@ const (
 	RecordRequest  RecordKind = "request"
 	RecordRevision RecordKind = "revision"
 	RecordReview   RecordKind = "review"
+	RecordNote     RecordKind = "note"
 	RecordExpiry   RecordKind = "expiry"
 	RecordSpend    RecordKind = "spend" // of a token; with a Reason, it was refused
 	RecordOutcome  RecordKind = "outcome"

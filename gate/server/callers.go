@@ -1,6 +1,7 @@
 package server
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"fmt"
@@ -24,11 +25,12 @@ const (
 	asReviewer role = "reviewer"
 )
 
-// caller is who a request is from. For a reviewer, only the Agent's name is set.
+// caller is who a request is from. For a reviewer, the Agent has only a name and a key.
 type caller struct {
 	role role
 	Agent
 	webhook *webhook
+	limits  Reviewer
 }
 
 func (c *caller) String() string { return fmt.Sprintf("%s %q", c.role, c.Name) }
@@ -37,21 +39,35 @@ func (c *caller) mayUse(tool, account string) bool {
 	return c.Scope == nil || c.Scope(tool, account)
 }
 
+func (c *caller) reviews(agent, tool string) bool {
+	return (len(c.limits.Agents) == 0 || slices.Contains(c.limits.Agents, agent)) && c.limits.Tools.Match(tool)
+}
+
+func (c *caller) maySee(t *thread) bool {
+	if c.role == asAgent {
+		return t.Agent == c.Name
+	}
+	return c.reviews(t.Agent, t.ToolName)
+}
+
 func (s *Server) enrol(agents []Agent, reviewers []Reviewer) (err error) {
 	var callers []*caller
 	for _, agent := range agents {
 		callers = append(callers, &caller{role: asAgent, Agent: agent})
 	}
 	for _, reviewer := range reviewers {
-		callers = append(callers, &caller{role: asReviewer, Agent: Agent{Name: reviewer.Name, Key: reviewer.Key}})
+		if err := reviewer.Tools.Check(); err != nil {
+			return fmt.Errorf("reviewer %q: %w", reviewer.Name, err)
+		}
+		callers = append(callers, &caller{role: asReviewer, Agent: Agent{Name: reviewer.Name, Key: reviewer.Key}, limits: reviewer})
 	}
-	s.callers, s.agents = map[[sha256.Size]byte]*caller{}, map[string]*caller{}
+	s.callers, s.agents, s.reviewers = map[[sha256.Size]byte]*caller{}, map[string]*caller{}, map[string]*caller{}
 	var secrets []string
 	for i, c := range callers {
 		key := strings.TrimSpace(c.Key)
 		hash := sha256.Sum256([]byte(key))
 		switch twin := s.callers[hash]; {
-		case checkID("", c.Name) != nil || c.Name == Owner:
+		case checkID("", c.Name) != nil || c.Name == Owner || c.Name == announcer:
 			return fmt.Errorf("%v: a name is 1 to %d bytes of text, and not %s", c, longestID, Owner)
 		case slices.ContainsFunc(callers[:i], func(other *caller) bool { return other.role == c.role && other.Name == c.Name }):
 			return fmt.Errorf("%v is listed twice", c)
@@ -68,7 +84,12 @@ func (s *Server) enrol(agents []Agent, reviewers []Reviewer) (err error) {
 		}
 		if c.role == asAgent {
 			s.agents[c.Name] = c
+		} else {
+			s.reviewers[c.Name] = c
 		}
+	}
+	if err := s.enrolAnnouncer(); err != nil {
+		return err
 	}
 	if needed, rule := s.options.Policy.MostApprovals(); needed > max(len(reviewers), 1) {
 		return fmt.Errorf("%s: needs %d approvals, but the number of reviewers is %d; add reviewers", rule, needed, len(reviewers))
@@ -83,6 +104,9 @@ func (s *Server) authenticate(r *http.Request, want role) (*caller, error) {
 	c, local := r.Context().Value(callerKey{}).(*caller)
 	if scheme, key, _ := strings.Cut(r.Header.Get("Authorization"), " "); !local && strings.EqualFold(scheme, "Bearer") {
 		c = s.callers[sha256.Sum256([]byte(strings.TrimSpace(key)))]
+		if want == asReviewer && !s.guesses.allow(r.RemoteAddr, c != nil, s.now()) {
+			return nil, errTooManyGuesses
+		}
 	}
 	switch {
 	case c == nil:
@@ -112,7 +136,7 @@ func (s *Server) Reviewer(name string) (*gate.Reviewer, error) {
 	if err := checkID("the reviewer's name", name); err != nil {
 		return nil, err
 	}
-	return gate.NewReviewer(inProcess{s, &caller{role: asReviewer, Agent: Agent{Name: name}}}.options())
+	return gate.NewReviewer(inProcess{s, cmp.Or(s.reviewers[name], &caller{role: asReviewer, Agent: Agent{Name: name}})}.options())
 }
 
 // inProcess goes through the same handlers as a request from the network, so the two cannot differ.

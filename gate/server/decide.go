@@ -104,6 +104,7 @@ func (s *Server) decide(ctx context.Context, r request) (any, error) {
 		if verdict.Action == policy.Review {
 			t := s.newThread(r.caller)
 			s.submit(t, subject, c.Labels, verdict)
+			s.announce(tx, t)
 			link, decision = s.save(tx, t, s.judged(record, t.Status, verdict)), &t.Decision
 		} else {
 			decision = &gate.Decision{

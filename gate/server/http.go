@@ -58,6 +58,9 @@ func (s *Server) newRoutes() http.Handler {
 	handle("GET /api/review/threads", asReviewer, s.listThreads)
 	handle("GET /api/review/threads/{thread}", asReviewer, s.readHistory)
 	handle("POST /api/review/threads/{thread}/decision", asReviewer, s.review)
+	handle("POST /api/review/threads/{thread}/notes", asReviewer, s.addNote)
+	handle("GET /api/review/inbox", asReviewer, s.browse)
+	handle("GET /api/review/overview", asReviewer, s.overview)
 	routes.HandleFunc("GET /healthz", func(w http.ResponseWriter, r *http.Request) {
 		s.respond(w, r, ok{true}, s.db.Ping(r.Context()))
 	})

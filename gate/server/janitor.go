@@ -15,7 +15,7 @@ func (s *Server) keepHouse(ctx context.Context) {
 	var pruned time.Time
 	failing := false
 	for ; ctx.Err() == nil; pause(ctx, time.Second, s.chores) {
-		err := errors.Join(s.expireOverdue(ctx), s.releaseRoom(ctx), s.startDeliveries(ctx), s.indexTimeline(ctx))
+		err := errors.Join(s.expireOverdue(ctx), s.releaseRoom(ctx), s.startDeliveries(ctx), s.indexTimeline(ctx), s.fileThreads(ctx))
 		if now := s.now(); s.options.Retention > 0 && now.Sub(pruned) >= time.Hour {
 			pruned = now
 			s.running.Go(func() {

@@ -26,6 +26,9 @@ func (s *Server) Prune(ctx context.Context, before time.Time) (pruned int, err e
 		}
 		pruned += count
 	}
+	if err == nil && pruned > 0 {
+		err = s.recount(ctx)
+	}
 	return pruned, err
 }
 

@@ -98,15 +98,15 @@ type page[T any] struct {
 func (s *Server) listDecisions(ctx context.Context, r request) (any, error) {
 	values := r.URL.Query()
 	values.Set("agent", r.caller.Name)
-	return listPage(ctx, s, values, func(t *thread) *gate.Decision { return &t.Decision })
+	return listPage(ctx, s, r.caller, values, func(t *thread) *gate.Decision { return &t.Decision })
 }
 
 func (s *Server) listThreads(ctx context.Context, r request) (any, error) {
-	return listPage(ctx, s, r.URL.Query(), func(t *thread) *gate.Thread { return &t.Thread })
+	return listPage(ctx, s, r.caller, r.URL.Query(), func(t *thread) *gate.Thread { return &t.Thread })
 }
 
-func listPage[T any](ctx context.Context, s *Server, values url.Values, view func(*thread) T) (p page[T], err error) {
-	query, args, size, err := listQuery(values)
+func listPage[T any](ctx context.Context, s *Server, c *caller, values url.Values, view func(*thread) T) (p page[T], err error) {
+	query, args, size, err := listQuery(values, s.now())
 	if err == nil {
 		err = s.expireOverdue(ctx)
 	}
@@ -120,12 +120,14 @@ func listPage[T any](ctx context.Context, s *Server, values url.Values, view fun
 	}
 	for _, t := range threads {
 		t.age(s.now())
-		p.Decisions = append(p.Decisions, view(t))
+		if c.maySee(t) {
+			p.Decisions = append(p.Decisions, view(t))
+		}
 	}
 	return p, err
 }
 
-func listQuery(values url.Values) (query string, args store.Args, size int, err error) {
+func listQuery(values url.Values, now time.Time) (query string, args store.Args, size int, err error) {
 	const largest = 200
 	if size, err = strconv.Atoi(cmp.Or(values.Get("limit"), "50")); err != nil || size < 1 {
 		return "", nil, 0, badRequest("limit must be a number from 1 to %d", largest)
@@ -153,6 +155,11 @@ func listQuery(values url.Values) (query string, args store.Args, size int, err 
 			err = cmp.Or(err, checkID(filter.parameter, value))
 		}
 	}
+	if values.Get("unspent") == "true" {
+		args = append(args, now.UnixMilli())
+		query = strings.Replace(query, "FROM threads", fmt.Sprintf( // few are, so their index is the one to use
+			"FROM (SELECT * FROM threads WHERE spendable_until > $%d ORDER BY spendable_until LIMIT 10000) AS unspent", len(args)), 1)
+	}
 	return query + ` ORDER BY seq DESC LIMIT $2`, args, size, err
 }
 
@@ -171,5 +178,8 @@ func (s *Server) readHistory(ctx context.Context, r request) (any, error) {
 		history.Earlier = append(history.Earlier, *revision)
 	}
 	history.Timeline, err = timelineOf(reader, t)
+	history.Timeline = slices.DeleteFunc(history.Timeline, func(record gate.Record) bool {
+		return record.ThreadID != t.ThreadID && record.Kind != gate.RecordEvent && !r.caller.reviews(record.Agent, record.Name)
+	})
 	return history, err
 }

@@ -3,14 +3,16 @@ package server
 import (
 	"context"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/toolgate/toolgate/gate"
 	"github.com/toolgate/toolgate/internal/store"
 )
 
+const longestMessage = 16 << 10
+
 func (s *Server) review(ctx context.Context, r request) (any, error) {
-	const longestMessage = 16 << 10
 	var review gate.Review
 	switch err := decode(r.body, &review); {
 	case err != nil:
@@ -55,4 +57,29 @@ func (t *thread) conclude(review gate.Review, reviewer string, now time.Time) {
 		t.ExpiresAt = time.Time{}
 	default:
 	}
+}
+
+func (s *Server) addNote(ctx context.Context, r request) (any, error) {
+	var note gate.Note
+	if err := decode(r.body, &note); err != nil {
+		return nil, err
+	}
+	if strings.TrimSpace(note.Message) == "" || len(note.Message) > longestMessage {
+		return nil, badRequest("a note needs a message, of at most 16 KiB")
+	}
+	return ok{true}, s.db.Write(ctx, func(tx *store.Tx) error {
+		t, err := loadThread(tx.Reader, r.caller, gate.Query{ThreadID: r.PathValue("thread")})
+		if err != nil {
+			return err
+		}
+		if note.Handled && t.Folder() != gate.FolderAttention {
+			return conflict("needs_no_attention", "thread %s is not in need of attention", t.ThreadID)
+		}
+		// Whoever has seen to it by hand must not find that it ran later all the same.
+		if t.Handled = t.Handled || note.Handled; note.Handled && t.spendable() {
+			t.TokenGone, t.ExpiresAt = gate.Expired, s.now()
+		}
+		s.save(tx, t, gate.Record{Kind: gate.RecordNote, Reviewer: r.caller.Name, Message: note.Message})
+		return nil
+	})
 }

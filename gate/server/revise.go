@@ -90,6 +90,7 @@ func (s *Server) revise(ctx context.Context, agent *caller, query gate.Query, c 
 		labels.WorkflowName, labels.TaskLabel = cmp.Or(labels.WorkflowName, t.Labels.WorkflowName), cmp.Or(labels.TaskLabel, t.Labels.TaskLabel)
 		labels.RiskLevel = cmp.Or(labels.RiskLevel, t.Labels.RiskLevel)
 		s.submit(t, subject, labels, verdict)
+		s.announce(tx, t)
 		s.save(tx, t, s.judged(record, t.Status, verdict))
 		return nil
 	})

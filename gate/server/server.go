@@ -15,6 +15,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/toolgate/toolgate"
 	"github.com/toolgate/toolgate/gate/policy"
 	"github.com/toolgate/toolgate/internal/shape"
 	"github.com/toolgate/toolgate/internal/store"
@@ -30,6 +31,9 @@ type Options struct {
 
 	Agents    []Agent
 	Reviewers []Reviewer
+
+	// Announce, if set, tells reviewers of each call that begins to wait.
+	Announce *Announce
 
 	// ReviewExpiry is how long a revision waits before it is rejected. The default is 7 days.
 	ReviewExpiry time.Duration
@@ -66,17 +70,23 @@ type Agent struct {
 type Reviewer struct {
 	Name string
 	Key  string // without one, they can only call in this process
+
+	// Agents and Tools, if set, are the only ones whose threads they can see and answer.
+	Agents []string
+	Tools  toolgate.Globs
 }
 
 // Server is an [http.Handler] for /api/ and /healthz. It is safe for concurrent use.
 type Server struct {
-	options Options
-	db      *store.DB
-	routes  http.Handler
-	callers map[[sha256.Size]byte]*caller // by the hash of the key
-	agents  map[string]*caller
-	masker  shape.Masker
-	secret  []byte // signs tokens
+	options   Options
+	db        *store.DB
+	routes    http.Handler
+	callers   map[[sha256.Size]byte]*caller // by the hash of the key
+	agents    map[string]*caller
+	reviewers map[string]*caller
+	guesses   guesses
+	masker    shape.Masker
+	secret    []byte // signs tokens
 
 	watchers watchers
 	waits    context.Context
@@ -137,6 +147,7 @@ func (s *Server) EndWaits() { s.endWaits() }
 // Close ends the server's work. Requests after it get 503.
 func (s *Server) Close() error {
 	s.endWaits()
+	s.finishAnnouncing()
 	s.stop()
 	s.running.Wait()
 	return s.db.Close()

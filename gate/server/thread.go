@@ -92,7 +92,7 @@ func loadThread(r store.Reader, c *caller, query gate.Query) (*thread, error) {
 	if checkID("", cmp.Or(query.ThreadID, query.TaskID)) == nil {
 		found, err = r.Get(statement, args, store.JSON(t))
 	}
-	if err == nil && (!found || c.role == asAgent && t.Agent != c.Name || cmp.Or(query.TaskID, t.TaskID) != t.TaskID) {
+	if err == nil && (!found || !c.maySee(t) || cmp.Or(query.TaskID, t.TaskID) != t.TaskID) {
 		err = refuse(http.StatusNotFound, gate.NoSuchThread, "there is no such thread")
 	}
 	return t, err

@@ -59,9 +59,13 @@ func (s *Server) enqueueNotice(tx *store.Tx, t *thread) {
 		ThreadID: t.ThreadID, TaskID: t.TaskID, Decision: t.Status, Revision: t.Revision,
 		Message: s.masker.Scrub(t.Message), WorkflowName: t.Labels.WorkflowName, TaskLabel: t.Labels.TaskLabel,
 	}
+	s.enqueue(tx, t.Agent, notice)
+}
+
+func (s *Server) enqueue(tx *store.Tx, to string, body any) {
 	now := s.now()
 	tx.Exec(`INSERT INTO outbox VALUES ($1, $2, $3, 0, $4, $5)`,
-		"msg_"+rand.Text(), t.Agent, store.JSON(notice), now.UnixMilli(), now.Add(deliveryPeriod).UnixMilli())
+		"msg_"+rand.Text(), to, store.JSON(body), now.UnixMilli(), now.Add(deliveryPeriod).UnixMilli())
 }
 
 func (s *Server) startDeliveries(ctx context.Context) error {
@@ -136,15 +140,17 @@ func (s *Server) deliver(ctx context.Context, agent *caller, d delivery) {
 func (w *webhook) post(ctx context.Context, d delivery) error {
 	ctx, cancel := context.WithTimeout(ctx, deliveryTimeout)
 	defer cancel()
-	now := time.Now() // each attempt is signed afresh, for the receiver's clock
-	signature, err := w.signer.Sign(d.id, now, d.body)
-	if err != nil {
-		return err
-	}
 	header := http.Header{"Content-Type": {"application/json"}}
-	header.Set(webhooks.HeaderWebhookID, d.id)
-	header.Set(webhooks.HeaderWebhookTimestamp, strconv.FormatInt(now.Unix(), 10))
-	header.Set(webhooks.HeaderWebhookSignature, signature)
+	if w.signer != nil {
+		now := time.Now() // each attempt is signed afresh, for the receiver's clock
+		signature, err := w.signer.Sign(d.id, now, d.body)
+		if err != nil {
+			return err
+		}
+		header.Set(webhooks.HeaderWebhookID, d.id)
+		header.Set(webhooks.HeaderWebhookTimestamp, strconv.FormatInt(now.Unix(), 10))
+		header.Set(webhooks.HeaderWebhookSignature, signature)
+	}
 	response, err := httpsend.Do(ctx, httpsend.Client(nil), httpsend.Request{Method: http.MethodPost, URL: w.url, Header: header, Body: d.body, Write: true})
 	if err != nil {
 		return err

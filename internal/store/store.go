@@ -165,3 +165,11 @@ func (db *DB) Ping(ctx context.Context) error {
 	_, err := db.Read(ctx).Head()
 	return errors.Join(err, db.intact())
 }
+
+// Flag is a boolean for an INTEGER column, which is how both databases can hold one.
+func Flag(set bool) int {
+	if set {
+		return 1
+	}
+	return 0
+}

@@ -1,0 +1,194 @@
+package server
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"math"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/toolgate/toolgate/gate"
+	"github.com/toolgate/toolgate/internal/store"
+)
+
+const (
+	inboxPage    = 25
+	searchedOnce = 3000 // candidates; a search that has found too few by then offers to go on
+)
+
+// kind is the threads of one agent and tool, which a reviewer sees all or none of.
+type kind struct{ agent, tool string }
+
+// catchUp gives up on a long backlog, which the janitor is working through anyway.
+func (s *Server) catchUp(ctx context.Context) error {
+	brief, cancel := context.WithTimeout(ctx, time.Second)
+	defer cancel()
+	if err := cmp.Or(s.expireOverdue(brief), s.fileThreads(brief)); brief.Err() == nil {
+		return err
+	}
+	return ctx.Err()
+}
+
+func (s *Server) browse(ctx context.Context, r request) (any, error) {
+	values := r.URL.Query()
+	folder, search := gate.Folder(values.Get("folder")), appendWords(nil, values.Get("search"))
+	before, err := strconv.ParseInt(cmp.Or(values.Get("cursor"), strconv.Itoa(math.MaxInt64)), 10, 64)
+	if err != nil {
+		return nil, badRequest("cursor must be the next of the page before")
+	}
+	if err := s.catchUp(ctx); err != nil {
+		return nil, err
+	}
+	reader, page := s.db.Read(ctx), gate.Page{Counts: map[gate.Folder]int{}}
+	if _, err := reader.Get(`SELECT changed FROM filed_end`, nil, &page.Version); err != nil {
+		return nil, err
+	}
+	var visible []kind
+	var k kind
+	var in gate.Folder
+	var n int
+	seesAll := true
+	if err := reader.Each(`SELECT folder, agent, tool, n FROM filed_counts WHERE n > 0`, nil, func() bool {
+		if !r.caller.reviews(k.agent, k.tool) {
+			seesAll = false
+		} else if page.Counts[in] += n; in == folder {
+			visible = append(visible, k)
+		}
+		return true
+	}, &in, &k.agent, &k.tool, &n); err != nil {
+		return nil, err
+	}
+	var found []int64
+	var stoppedAt int64
+	switch {
+	case strings.TrimSpace(values.Get("search")) != "":
+		found, stoppedAt, err = findWords(reader, r.caller, search, before)
+	case len(visible) == 0:
+	case seesAll:
+		found, err = store.Column[int64](reader, `SELECT seq FROM filed WHERE folder = $1 AND seq < $2 ORDER BY seq DESC LIMIT $3`, string(folder), before, inboxPage+1)
+	default:
+		found, err = findKinds(reader, folder, visible, before)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return s.fillPage(reader, page, found, stoppedAt)
+}
+
+func (s *Server) fillPage(reader store.Reader, page gate.Page, found []int64, stoppedAt int64) (gate.Page, error) {
+	if len(found) > inboxPage {
+		found, stoppedAt = found[:inboxPage], found[inboxPage-1]
+	}
+	size := 0
+	for i, seq := range found {
+		if size > pageBytes {
+			stoppedAt = found[i-1]
+			break
+		}
+		t := &thread{}
+		exists, err := reader.Get(`SELECT state FROM threads WHERE seq = $1`, store.Args{seq}, store.JSON(t))
+		if err != nil {
+			return page, err
+		}
+		if t.age(s.now()); exists {
+			page.Threads, size = append(page.Threads, &t.Thread), size+2*len(t.RequestPayload)
+		}
+	}
+	if stoppedAt > 0 {
+		page.Next = strconv.FormatInt(stoppedAt, 10)
+	}
+	return page, nil
+}
+
+// findKinds merges each kind's newest, so that threads which the reviewer cannot see cost nothing.
+func findKinds(reader store.Reader, folder gate.Folder, kinds []kind, before int64) (found []int64, err error) {
+	after := int64(0)
+	for _, k := range kinds {
+		more, err := store.Column[int64](reader,
+			`SELECT seq FROM filed WHERE folder = $1 AND agent = $2 AND tool = $3 AND seq < $4 AND seq > $5 ORDER BY seq DESC LIMIT $6`,
+			string(folder), k.agent, k.tool, before, after, inboxPage+1)
+		if err != nil {
+			return nil, err
+		}
+		found = append(found, more...)
+		slices.SortFunc(found, func(a, b int64) int { return cmp.Compare(b, a) })
+		if len(found) > inboxPage {
+			found, after = found[:inboxPage+1], found[inboxPage]
+		}
+	}
+	return found, nil
+}
+
+// findWords reads the threads that have the rarest word, and tests them for the others.
+func findWords(reader store.Reader, c *caller, search []string, before int64) (found []int64, stoppedAt int64, err error) {
+	const mostSearched = 8
+	if len(search) == 0 {
+		return nil, 0, nil
+	}
+	search = search[:min(len(search), mostSearched)]
+	counts := map[string]int{}
+	for _, word := range search {
+		var n int
+		if _, err := reader.Get(`SELECT COUNT(*) FROM (SELECT 1 FROM filed_words WHERE word = $1 LIMIT $2) AS some_of`, store.Args{word, searchedOnce}, &n); err != nil {
+			return nil, 0, err
+		}
+		counts[word] = n
+	}
+	slices.SortStableFunc(search, func(a, b string) int { return counts[a] - counts[b] })
+	args, others := store.Args{search[0], before, searchedOnce}, "1 = 1"
+	for _, word := range search[1:] {
+		args = append(args, word)
+		others += fmt.Sprintf(" AND EXISTS (SELECT 1 FROM filed_words WHERE word = $%d AND seq = w.seq)", len(args))
+	}
+	var seq int64
+	var k kind
+	var hasAll bool
+	read := 0
+	err = reader.Each(`SELECT w.seq, f.agent, f.tool, `+others+` FROM filed_words w CROSS JOIN filed f
+		WHERE f.seq = w.seq AND w.word = $1 AND w.seq < $2 ORDER BY w.seq DESC LIMIT $3`, args, func() bool {
+		if read++; hasAll && c.reviews(k.agent, k.tool) {
+			found = append(found, seq)
+		}
+		return len(found) <= inboxPage
+	}, &seq, &k.agent, &k.tool, &hasAll)
+	if read == searchedOnce {
+		stoppedAt = seq
+	}
+	return found, stoppedAt, err
+}
+
+func (s *Server) overview(ctx context.Context, r request) (any, error) {
+	const days = 14
+	if err := s.catchUp(ctx); err != nil {
+		return nil, err
+	}
+	first, overview := dayOf(s.now())-days+1, gate.Overview{Days: make([]gate.Day, days)}
+	for i := range overview.Days {
+		overview.Days[i].Date = time.Unix(0, 0).UTC().AddDate(0, 0, int(first)+i)
+	}
+	var k kind
+	var on int64
+	var ending string
+	var wait, n int
+	err := s.db.Read(ctx).Each(`SELECT day, agent, tool, ending, wait, n FROM filed_days WHERE day >= $1 AND day < $2`, store.Args{first, first + days}, func() bool {
+		if !r.caller.reviews(k.agent, k.tool) {
+			return true
+		}
+		switch d := &overview.Days[on-first]; ending {
+		case string(gate.Approved):
+			d.Approved += n
+		case string(gate.Rejected):
+			d.Rejected += n
+		default:
+			d.Expired += n
+		}
+		if wait != noWait {
+			overview.Waits[wait] += n
+		}
+		return true
+	}, &on, &k.agent, &k.tool, &ending, &wait, &n)
+	return overview, err
+}

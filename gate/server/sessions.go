@@ -1,0 +1,135 @@
+package server
+
+import (
+	"context"
+	"crypto/hmac"
+	"crypto/rand"
+	"crypto/sha256"
+	"errors"
+	"net"
+	"net/http"
+	"strings"
+	"sync"
+	"time"
+
+	"golang.org/x/time/rate"
+
+	"github.com/toolgate/toolgate/internal/store"
+)
+
+// SessionLifetime is how long a reviewer stays signed in.
+const SessionLifetime = 12 * time.Hour
+
+const linkLifetime = 10 * time.Minute
+
+// ErrNotSignedIn marks a key, link or session that is not, or is no longer, a reviewer's.
+var ErrNotSignedIn = errors.New("not signed in")
+
+// SignIn trades a reviewer's key for a session's secret. from is the address that
+// the attempt came from: after several wrong keys, it must wait.
+func (s *Server) SignIn(ctx context.Context, key, from string) (session string, err error) {
+	c := s.callers[sha256.Sum256([]byte(strings.TrimSpace(key)))]
+	right := c != nil && c.role == asReviewer
+	if !s.guesses.allow(from, right, s.now()) {
+		return "", errTooManyGuesses
+	}
+	if !right {
+		return "", ErrNotSignedIn
+	}
+	return s.startSession(ctx, c.Name, false, SessionLifetime)
+}
+
+// OwnerLink returns a secret that signs in as [Owner] once, within ten minutes.
+// Give it only to someone who has the store itself.
+func (s *Server) OwnerLink(ctx context.Context) (string, error) {
+	return s.startSession(ctx, Owner, true, linkLifetime)
+}
+
+// FollowLink trades the secret of a link for that of a session.
+func (s *Server) FollowLink(ctx context.Context, link string) (session string, err error) {
+	if err := s.db.Write(ctx, func(tx *store.Tx) error {
+		if _, err := s.findSession(tx.Reader, link, true); err != nil {
+			return err
+		}
+		tx.Exec(`DELETE FROM sessions WHERE hash = $1`, hashOf(link))
+		return nil
+	}); err != nil {
+		return "", err
+	}
+	return s.startSession(ctx, Owner, false, SessionLifetime)
+}
+
+// SignedIn returns the name of a session's reviewer.
+func (s *Server) SignedIn(ctx context.Context, session string) (string, error) {
+	return s.findSession(s.db.Read(ctx), session, false)
+}
+
+// SignOut ends a session.
+func (s *Server) SignOut(ctx context.Context, session string) error {
+	return s.db.Write(ctx, func(tx *store.Tx) error {
+		tx.Exec(`DELETE FROM sessions WHERE hash = $1`, hashOf(session))
+		return nil
+	})
+}
+
+func hashOf(secret string) []byte {
+	sum := sha256.Sum256([]byte(secret))
+	return sum[:]
+}
+
+// proofOf ties a session to its reviewer's key, so that changing the key ends it.
+// It is keyed with the session's secret, so the store reveals nothing of the key.
+func (s *Server) proofOf(session, reviewer string) []byte {
+	mac := hmac.New(sha256.New, []byte(session))
+	if c := s.reviewers[reviewer]; c != nil {
+		mac.Write([]byte(c.Key))
+	}
+	return mac.Sum(nil)
+}
+
+func (s *Server) startSession(ctx context.Context, reviewer string, once bool, lifetime time.Duration) (string, error) {
+	secret, now := rand.Text(), s.now()
+	return secret, s.db.Write(ctx, func(tx *store.Tx) error {
+		tx.Exec(`DELETE FROM sessions WHERE expires_at <= $1`, now.UnixMilli())
+		tx.Exec(`INSERT INTO sessions VALUES ($1, $2, $3, $4, $5)`, hashOf(secret), reviewer, s.proofOf(secret, reviewer), store.Flag(once), now.Add(lifetime).UnixMilli())
+		return nil
+	})
+}
+
+func (s *Server) findSession(reader store.Reader, secret string, once bool) (reviewer string, err error) {
+	var proof []byte
+	found, err := reader.Get(`SELECT reviewer, proof FROM sessions WHERE hash = $1 AND once = $2 AND expires_at > $3`,
+		store.Args{hashOf(secret), store.Flag(once), s.now().UnixMilli()}, &reviewer, &proof)
+	if err == nil && (!found || !hmac.Equal(proof, s.proofOf(secret, reviewer))) {
+		err = ErrNotSignedIn
+	}
+	return reviewer, err
+}
+
+var errTooManyGuesses = refuse(http.StatusTooManyRequests, "too_many_guesses", "too many wrong keys have come from this address; wait a minute")
+
+// guesses slows the guessing of reviewers' keys, for each address and in this process.
+type guesses struct {
+	mu     sync.Mutex
+	byHost map[string]*rate.Limiter
+}
+
+// allow counts a wrong key. Past the limit it refuses a right one too, or the refusal would tell them apart.
+func (g *guesses) allow(from string, right bool, now time.Time) bool {
+	const burst, every, mostHosts = 10, 6 * time.Second, 10_000
+	host, _, _ := net.SplitHostPort(from)
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	limiter := g.byHost[host]
+	if right {
+		return limiter == nil || limiter.TokensAt(now) >= 1
+	}
+	if limiter == nil {
+		if g.byHost == nil || len(g.byHost) == mostHosts {
+			g.byHost = map[string]*rate.Limiter{}
+		}
+		limiter = rate.NewLimiter(rate.Every(every), burst)
+		g.byHost[host] = limiter
+	}
+	return limiter.AllowN(now, 1)
+}
