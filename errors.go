@@ -29,7 +29,26 @@ type Error struct {
 	Outcome Outcome
 	Reply   *Result // the API's answer, if there was one
 	Err     error
+
+	// Repeat marks the answer to an earlier, identical call. This one was not sent.
+	Repeat bool
 }
+
+// Held is the cause of a call that has not been sent because it waits for a person,
+// or because one has asked for changes. Find it with errors.As.
+type Held struct {
+	Status   string `json:"status"` // PendingReview or ChangesRequested
+	ThreadID string `json:"thread_id"`
+	Message  string `json:"-"` // says what to do next
+}
+
+// The statuses of a held call.
+const (
+	PendingReview    = "pending_review"
+	ChangesRequested = "changes_requested"
+)
+
+func (h *Held) Error() string { return h.Message }
 
 func (e *Error) Error() string {
 	if e.Tool == "" {

@@ -25,6 +25,20 @@ func (t *Tool) Over(tools *Set) *Tool {
 	return &Tool{core: &core{name: t.name, effect: t.effect, action: t.action, source: &own, over: tools}}
 }
 
+// Relay is [Tool.Over] for a function that answers with the result or the error
+// of another tool's call, which is passed on as it is.
+func Relay[In any](name, description string, effect Effect, tools *Set, run func(context.Context, In) (*Result, error)) *Tool {
+	t := Func(name, description, effect, func(context.Context, In) (any, error) { panic("a relay is never sent") }).Over(tools)
+	t.relay = func(ctx context.Context, args json.RawMessage) (*Result, error) {
+		var in In
+		if err := decodeExactly(args, &in); err != nil {
+			return nil, t.notSent(invalid("%w", err))
+		}
+		return run(ctx, in)
+	}
+	return t
+}
+
 type reachKey struct{}
 
 // Reach returns, inside a tool made with [Tool.Over], the tools that this call may see.

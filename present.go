@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"encoding/base64"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"strings"
@@ -20,8 +21,8 @@ type Answer struct {
 	Text    string
 	IsError bool
 
-	// Structured marks Text as a JSON object that is also meant for programs.
-	Structured bool
+	// Structured, if set, is a JSON object that says the same to programs.
+	Structured json.RawMessage
 
 	// Attachments are the images, sounds and resources that go with Text.
 	Attachments []Attachment
@@ -32,11 +33,31 @@ const maxMedia = 3 << 20
 
 // Present turns the return values of a call into what a model should see: secrets
 // masked, then the model's filter applied, then trimmed to Limits.ModelResult.
-func Present(ctx context.Context, result *Result, err error) Answer {
-	if err != nil {
-		return Answer{Text: presentFailure(err), IsError: true}
+func Present(ctx context.Context, result *Result, err error) (answer Answer) {
+	failure, _ := errors.AsType[*Error](err)
+	note := ""
+	if failure != nil && failure.Repeat || err == nil && result.Repeat {
+		note = repeatNote
 	}
-	budget := cmp.Or(result.view.budget, Settings{}.WithDefaults().Limits.ModelResult)
+	switch held, isHeld := errors.AsType[*Held](err); {
+	case isHeld: // an ordinary result, since a model that sees an error tries again
+		answer.Text = words.Clip(err.Error(), longestFailure)
+		answer.Structured, _ = rawjson.Marshal(held) // two strings
+	case err != nil:
+		answer = Answer{Text: presentFailure(err), IsError: true}
+	default:
+		answer = presentResult(ctx, result, cmp.Or(result.view.budget, Settings{}.WithDefaults().Limits.ModelResult)-len(note))
+	}
+	answer.Text = note + answer.Text
+	return answer
+}
+
+const (
+	repeatNote     = "This is a repeat of an identical call, so nothing was sent again. The first call's answer:\n"
+	longestFailure = 8 << 10
+)
+
+func presentResult(ctx context.Context, result *Result, budget int) Answer {
 	shown := result.Masked()
 	if shown.Body == nil {
 		if !shown.bytesAreText() {
@@ -49,7 +70,11 @@ func Present(ctx context.Context, result *Result, err error) Answer {
 	if text == "null" && len(attachments) > 0 {
 		text = ""
 	}
-	return Answer{Text: text, Structured: result.Structured && strings.HasPrefix(text, "{"), Attachments: attachments}
+	answer := Answer{Text: text, Attachments: attachments}
+	if result.Structured && strings.HasPrefix(text, "{") {
+		answer.Structured = json.RawMessage(text)
+	}
+	return answer
 }
 
 func (r *Result) presentBody(ctx context.Context, budget int) string {
@@ -109,11 +134,10 @@ func (r *Result) trimmed(budget int) []byte {
 }
 
 func presentFailure(err error) string {
-	const longest = 8 << 10
 	failure, _ := errors.AsType[*Error](err)
 	refused, answered := errors.AsType[refusal](err)
 	if failure == nil || !answered {
-		return words.Clip("Error: "+err.Error(), longest)
+		return words.Clip("Error: "+err.Error(), longestFailure)
 	}
 	brief := *failure
 	brief.Err = errors.New(refused.headline())

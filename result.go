@@ -38,6 +38,9 @@ type Result struct {
 	// IsError marks a reply that calls itself a failure, as an MCP tool's can.
 	IsError bool
 
+	// Repeat marks the answer to an earlier, identical call. This one was not sent.
+	Repeat bool
+
 	view view
 }
 
@@ -123,6 +126,9 @@ func (r *Result) Select(ctx context.Context, filter string) (*Result, error) {
 func (r *Result) MarshalJSON() ([]byte, error) {
 	out := strconv.AppendInt([]byte(`{"status":`), int64(r.Status), 10)
 	out = rawjson.AppendString(rawjson.AppendName(out, "content_type"), r.ContentType)
+	if r.Repeat {
+		out = append(out, `,"repeat":true`...)
+	}
 	if len(r.Attachments) > 0 {
 		attachments, err := rawjson.Marshal(r.Attachments)
 		if err != nil {

@@ -16,6 +16,14 @@ type Handler func(ctx context.Context, call *Call) (*Result, error)
 // one that no longer matches its own Preview is not sent.
 type Middleware func(next Handler) Handler
 
+type toolKey struct{}
+
+// ToolOf returns, inside middleware, the tool that the call is for.
+func ToolOf(ctx context.Context) *Tool {
+	tool, _ := ctx.Value(toolKey{}).(*Tool)
+	return tool
+}
+
 // Send sends a prepared call through the tool's middleware. No transformer runs
 // again. If the request that it now builds is not the one in the call's Preview,
 // because the call, the document or the settings have changed, nothing is sent.
@@ -35,6 +43,7 @@ func (t *Tool) Send(ctx context.Context, call *Call) (*Result, error) {
 	if _, _, err := t.verify(ctx, call); err != nil {
 		return nil, t.notSent(err)
 	}
+	ctx = context.WithValue(ctx, toolKey{}, t)
 	var sent atomic.Bool
 	handler := func(ctx context.Context, call *Call) (*Result, error) {
 		sent.Store(true)
@@ -44,6 +53,7 @@ func (t *Tool) Send(ctx context.Context, call *Call) (*Result, error) {
 		handler = middleware(handler)
 	}
 	result, err := handler(ctx, call)
+	result = t.Recall(call, result)
 	if _, stated := errors.AsType[*Error](err); err == nil || stated {
 		return result, err
 	}
@@ -53,6 +63,25 @@ func (t *Tool) Send(ctx context.Context, call *Call) (*Result, error) {
 	return nil, t.failure(Unknown, nil, err)
 }
 
+// Recall makes a result that was stored, or made by middleware, show as a fresh one
+// would: within the tool's budget, and through the filter that the call asked for.
+func (t *Tool) Recall(call *Call, result *Result) *Result {
+	if result == nil || result.view.budget != 0 {
+		return result
+	}
+	recalled := *result
+	recalled.view = t.viewOf(call, nil)
+	return &recalled
+}
+
+// checkAccount reports whether the tool's binding and scope allow a prepared call's account.
+func (t *Tool) checkAccount(id string) error {
+	if t.bound && t.over == nil && id != t.account || id == "" && t.source.hasAccounts() || id != "" && !t.mayUse(id) {
+		return t.noSuchAccount(id)
+	}
+	return nil
+}
+
 // verify checks that call is one that Prepare could have returned just now.
 func (t *Tool) verify(ctx context.Context, call *Call) (*checker, *Account, error) {
 	switch {
@@ -60,8 +89,9 @@ func (t *Tool) verify(ctx context.Context, call *Call) (*checker, *Account, erro
 		return nil, nil, fmt.Errorf("the prepared call has format version %d, and this toolgate reads version %d", call.Version, callVersion)
 	case call.Tool != t.name:
 		return nil, nil, fmt.Errorf("the call was prepared for %s", call.Tool)
-	case t.bound && t.over == nil && call.Account != t.account, call.Account == "" && t.source.hasAccounts():
-		return nil, nil, t.noSuchAccount(call.Account)
+	}
+	if err := t.checkAccount(call.Account); err != nil {
+		return nil, nil, err
 	}
 	c, err := t.compile()
 	if err != nil {
@@ -101,17 +131,24 @@ func (t *Tool) transmit(ctx context.Context, call *Call) (*Result, error) {
 		return nil, t.notSent(fmt.Errorf("%w: %w", ErrUnreachable, err))
 	}
 	request, err := t.build(c.layout, call, account, credentials)
-	view := view{
-		masker: t.source.masker.Knowing(credentials.used), budget: t.source.Limits.ModelResult,
-		effect: t.effect, filter: call.Select, selectArgument: call.SelectArgument,
-	}
+	view := t.viewOf(call, credentials.used)
 	if err != nil {
 		return nil, t.notSent(scrubbed{view.masker.Scrub(err.Error()), err})
 	}
 	if t.over != nil {
 		ctx = context.WithValue(ctx, reachKey{}, t.reach())
 	}
+	if t.relay != nil {
+		return t.relay(ctx, request.Body)
+	}
 	return t.deliver(ctx, request, view)
+}
+
+func (t *Tool) viewOf(call *Call, secrets []string) view {
+	return view{
+		masker: t.source.masker.Knowing(secrets), budget: t.source.Limits.ModelResult,
+		effect: t.effect, filter: call.Select, selectArgument: call.SelectArgument,
+	}
 }
 
 func (t *Tool) withTimeout(ctx context.Context) (context.Context, context.CancelFunc) {

@@ -197,16 +197,27 @@ func (s *Set) Prepare(ctx context.Context, name string, args any) (*Call, error)
 	return tool.Prepare(ctx, args)
 }
 
-// Send sends a prepared call to its tool; see [Tool.Send].
-func (s *Set) Send(ctx context.Context, call *Call) (*Result, error) {
-	if s.Lookup(call.Tool) == nil {
-		for tool := range s.All() {
-			if tool.route != nil && tool.over.Lookup(call.Tool) != nil {
-				return tool.Send(ctx, call)
+// ToolFor returns the tool that would send a call, which may be one that a
+// dispatcher in the set reaches. It fails if the set lacks the tool or the account.
+func (s *Set) ToolFor(call *Call) (*Tool, error) {
+	tool := s.Lookup(call.Tool)
+	if tool == nil {
+		for other := range s.All() {
+			if other.route != nil && other.over.Lookup(call.Tool) != nil {
+				return other.reach().ToolFor(call)
 			}
 		}
+		return s.Tool(call.Tool)
 	}
-	tool, err := s.Tool(call.Tool)
+	if err := tool.checkAccount(call.Account); err != nil {
+		return nil, tool.notSent(err)
+	}
+	return tool, nil
+}
+
+// Send sends a prepared call to its tool; see [Tool.Send].
+func (s *Set) Send(ctx context.Context, call *Call) (*Result, error) {
+	tool, err := s.ToolFor(call)
 	if err != nil {
 		return nil, err
 	}

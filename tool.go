@@ -27,8 +27,9 @@ type core struct {
 	effect             Effect
 	action             Action
 	source             *source
-	over               *Set                        // what a tool about other tools works on
-	route              func(json.RawMessage) Route // set for a dispatcher
+	over               *Set                                                    // what a tool about other tools works on
+	route              func(json.RawMessage) Route                             // set for a dispatcher
+	relay              func(context.Context, json.RawMessage) (*Result, error) // set for a relay
 	checker            atomic.Pointer[checker]
 }
 

@@ -1,8 +1,6 @@
 package mcpserver
 
 import (
-	"encoding/json"
-
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/toolgate/toolgate"
@@ -13,8 +11,8 @@ func resultOf(answer toolgate.Answer) *mcp.CallToolResult {
 	if answer.Text != "" || len(answer.Attachments) == 0 {
 		result.Content = append(result.Content, &mcp.TextContent{Text: answer.Text})
 	}
-	if answer.Structured {
-		result.StructuredContent = json.RawMessage(answer.Text)
+	if answer.Structured != nil {
+		result.StructuredContent = answer.Structured
 	}
 	for _, attachment := range answer.Attachments {
 		result.Content = append(result.Content, contentOf(attachment))

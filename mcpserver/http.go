@@ -1,9 +1,11 @@
 package mcpserver
 
 import (
+	"context"
 	"net/http"
 	"net/url"
 	"slices"
+	"strconv"
 	"time"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
@@ -21,8 +23,30 @@ func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	if r.Method == http.MethodPost && r.Header.Get("Mcp-Method") != subscribe {
 		s.due.Add(1)
 		defer s.due.Add(-1)
+		number := strconv.FormatUint(s.lastPost.Add(1), 36)
+		r.Header.Set(postHeader, number)
+		s.posts.Store(number, r.Context())
+		defer s.posts.Delete(number)
 	}
 	s.http.ServeHTTP(w, r)
+}
+
+// postHeader leads from a call back to its POST. In a session the SDK passes on
+// only the headers, and would not tell a call that its client has hung up.
+const postHeader = "Toolgate-Post"
+
+// postOf returns the context of the POST that carried a request, or nil on stdio.
+func (s *Server) postOf(extra *mcp.RequestExtra) context.Context {
+	if extra == nil || extra.Header == nil {
+		return nil
+	}
+	posted, _ := s.posts.Load(extra.Header.Get(postHeader))
+	if ctx, inFlight := posted.(context.Context); inFlight {
+		return ctx
+	}
+	ended, cancel := context.WithCancel(context.Background())
+	cancel()
+	return ended
 }
 
 // newHTTPHandler keeps a session for clients of the older protocol versions,

@@ -17,6 +17,7 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/toolgate/toolgate"
+	"github.com/toolgate/toolgate/internal/caller"
 )
 
 // Options configure a Server. The zero value works.
@@ -48,7 +49,9 @@ type Server struct {
 	sdk     *mcp.Server
 	http    http.Handler
 
-	sessions sync.Map     // the ids of the HTTP sessions that this server holds
+	sessions sync.Map // the ids of the HTTP sessions that this server holds
+	posts    sync.Map // the context of each POST in flight, by its number
+	lastPost atomic.Uint64
 	running  sync.RWMutex // read-locked by each call
 	due      atomic.Int64 // requests whose answers have not been written
 	stopping context.Context
@@ -155,21 +158,24 @@ func (s *Server) call(ctx context.Context, request *mcp.CallToolRequest) (mcp.Re
 	if err != nil {
 		return nil, &jsonrpc.Error{Code: jsonrpc.CodeInvalidParams, Message: err.Error()}
 	}
-	result, err := s.run(ctx, tool, request.Params.Arguments)
-	return resultOf(toolgate.Present(ctx, result, err)), nil
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	defer context.AfterFunc(s.stopping, cancel)()
+	if posted := s.postOf(request.Extra); posted != nil {
+		defer context.AfterFunc(posted, cancel)()
+	}
+	result, err := run(ctx, tool, request.Params.Arguments)
+	return resultOf(toolgate.Present(context.WithoutCancel(ctx), result, err)), nil
 }
 
-func (s *Server) run(ctx context.Context, tool *toolgate.Tool, args []byte) (*toolgate.Result, error) {
+func run(ctx context.Context, tool *toolgate.Tool, args []byte) (*toolgate.Result, error) {
 	call, err := tool.Prepare(ctx, args)
 	if err != nil {
 		return nil, err
 	}
 	if call.Effect != toolgate.Read && ctx.Err() == nil {
 		// Cutting a write off cannot take it back; it only makes its outcome unknown.
-		return tool.Send(context.WithoutCancel(ctx), call)
+		ctx = caller.Detach(ctx)
 	}
-	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
-	defer context.AfterFunc(s.stopping, cancel)()
 	return tool.Send(ctx, call)
 }

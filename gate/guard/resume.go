@@ -1,0 +1,135 @@
+package guard
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/toolgate/toolgate"
+	"github.com/toolgate/toolgate/gate"
+	"github.com/toolgate/toolgate/internal/caller"
+	"github.com/toolgate/toolgate/internal/words"
+)
+
+// ErrNoSuchThread marks a thread that the guard has no call for, or none that these tools may see.
+var ErrNoSuchThread = errors.New("there is no held call on that thread, or its answer is no longer kept")
+
+// Resume takes up a held call, in any process. If it has been approved, the stored
+// copy is sent through tools. If it has already ended, its answer is returned, with
+// secrets masked, and nothing is sent. It waits as long as Options.Wait says.
+func (g *Guard) Resume(ctx context.Context, tools *toolgate.Set, thread string) (*toolgate.Result, error) {
+	return g.resume(ctx, tools, thread, nil, g.options.Wait)
+}
+
+// Revise replaces a held call's arguments, and then does as Resume. The tool and the
+// account stay, and a person sees the revision whatever it is.
+func (g *Guard) Revise(ctx context.Context, tools *toolgate.Set, thread string, args any) (*toolgate.Result, error) {
+	if args == nil {
+		args = "{}"
+	}
+	return g.resume(ctx, tools, thread, args, g.options.Wait)
+}
+
+func (g *Guard) resume(ctx context.Context, tools *toolgate.Set, thread string, args any, patience time.Duration) (*toolgate.Result, error) {
+	if !g.enter() {
+		return nil, &toolgate.Error{Outcome: toolgate.Unknown, Err: errClosed}
+	}
+	defer g.leave()
+	r, tool, err := g.find(ctx, tools, thread)
+	if err != nil {
+		return nil, err
+	}
+	if args != nil {
+		if r, err = g.revise(ctx, r, tool, args); err != nil {
+			return nil, err
+		}
+	}
+	see := func(ctx context.Context) (*toolgate.Result, error) { return g.see(ctx, r, tool.Send, patience) }
+	if r.Answer != nil || r.Leaving {
+		result, err := see(ctx)
+		return tool.Recall(r.Call, result), err
+	}
+	return beforeSending(ctx, tool, r.Call, see)
+}
+
+func (g *Guard) find(ctx context.Context, tools *toolgate.Set, thread string) (*record, *toolgate.Tool, error) {
+	r, err := g.load(g.db.Read(ctx), `thread = $2`, words.Visible(words.Clip(thread, 200)))
+	if err != nil {
+		return nil, nil, &toolgate.Error{Outcome: toolgate.Unknown, Err: err}
+	}
+	var tool *toolgate.Tool
+	if r != nil {
+		tool, _ = tools.ToolFor(r.Call) // out of reach reads the same as absent
+	}
+	if tool == nil {
+		return nil, nil, &toolgate.Error{Outcome: toolgate.NotSent, Err: ErrNoSuchThread}
+	}
+	if r.Identity != g.identityOf(tool, r.Call) {
+		return nil, nil, notSent(r.Call, errors.New("it was held under other credentials than this process has; resume it where it was made"))
+	}
+	return r, tool, nil
+}
+
+func (g *Guard) revise(ctx context.Context, r *record, tool *toolgate.Tool, args any) (*record, error) {
+	if r.Call.Account != "" {
+		tool = tool.WithAccount(r.Call.Account)
+	}
+	call, err := tool.Prepare(ctx, args)
+	if errors.Is(err, toolgate.ErrInvalidArguments) { // a model that came by execute_action knows only the nested form
+		if flat, notNested := tool.Flatten(args); notNested == nil {
+			call, err = tool.Prepare(ctx, flat)
+		}
+	}
+	if err != nil {
+		return nil, err
+	}
+	turn, cancel := context.WithTimeout(caller.Context(ctx), longestTurn)
+	defer cancel()
+	if r, err = g.acquire(turn, r.ID); r == nil {
+		return nil, inFlight(call, err)
+	}
+	tooLate := notSent(call, errors.New("its thread has been decided, so it cannot be revised; resume it without arguments to learn how it ended"))
+	if r.Answer != nil {
+		return nil, tooLate
+	}
+	defer g.hold(ctx, r)()
+	earlier := r.Revised
+	r.Revised = versionOf(tool, call)
+	if err := g.save(ctx, r); err != nil {
+		return nil, notSent(call, err)
+	}
+	_, err = g.options.Gate.SubmitRevision(ctx, r.Task, r.Thread, r.Revised.request(""))
+	refused, _ := errors.AsType[*gate.Error](err)
+	switch {
+	case err == nil:
+		r.version, r.Revised = r.Revised, nil
+	case refused != nil && refused.Status < 500:
+		r.Revised = earlier
+	}
+	if err = errors.Join(err, g.save(ctx, r)); refused != nil && refused.Code == "already_decided" {
+		return nil, tooLate
+	} else if err != nil {
+		return nil, notSent(call, fmt.Errorf("the revision was not taken: %w", err))
+	}
+	return r, nil
+}
+
+type resumeInput struct {
+	ThreadID  string                     `json:"thread_id" jsonschema:"From the answer that said the call is held."`
+	Arguments map[string]json.RawMessage `json:"arguments,omitempty" jsonschema:"Only to revise the call: all of its arguments, changed as the reviewer asked."`
+}
+
+// ResumeTool returns resume_call, by which a model learns what became of a held call
+// to one of tools, or revises it. It cannot approve anything.
+func (g *Guard) ResumeTool(tools *toolgate.Set) *toolgate.Tool {
+	const description = "Get the outcome of a call that is held for a person, waiting up to 45 seconds for their decision. " +
+		"It never runs a call twice, so it is safe to repeat. If the reviewer asked for changes, give the revised arguments."
+	return toolgate.Relay("resume_call", description, toolgate.Write, tools, func(ctx context.Context, in resumeInput) (*toolgate.Result, error) {
+		if in.Arguments == nil {
+			return g.resume(ctx, toolgate.Reach(ctx), in.ThreadID, nil, longestTurn)
+		}
+		return g.resume(ctx, toolgate.Reach(ctx), in.ThreadID, in.Arguments, 0)
+	})
+}

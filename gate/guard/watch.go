@@ -1,0 +1,119 @@
+package guard
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/toolgate/toolgate"
+	"github.com/toolgate/toolgate/gate"
+	"github.com/toolgate/toolgate/internal/store"
+)
+
+const (
+	watchEvery  = 250 * time.Millisecond
+	sweepEvery  = 3 * time.Second
+	sweptAtOnce = 20
+	sentAtOnce  = 16
+)
+
+// SendApproved sends each of the agent's held calls once it is approved, whether or
+// not anyone resumes it, until the guard is closed. It returns at once. tools is
+// asked for the agent's tools each time, since they may change.
+//
+// However many calls wait, it holds none in memory. toolgate's gate is asked for all
+// the approvals at once; a slow round of the threads finds the rest.
+func (g *Guard) SendApproved(tools func() *toolgate.Set) {
+	g.chores.Go(func() {
+		w := watcher{Guard: g, tools: tools, listing: true}
+		w.sending.SetLimit(sentAtOnce)
+		defer w.sending.Wait() //nolint:errcheck // its functions return no error
+		for sleep(g.life, watchEvery, nil) {
+			held, _ := g.db.Read(g.life).Get(`SELECT 1 FROM calls WHERE agent = $1 AND held = 1 LIMIT 1`, store.Args{g.options.Agent}, new(int)) // a failure is tried again
+			if held && w.listing {
+				w.sendUnspent()
+			}
+			if held && time.Since(w.swept) >= sweepEvery {
+				w.sweep()
+			}
+		}
+	})
+}
+
+type watcher struct {
+	*Guard
+	tools   func() *toolgate.Set
+	sending errgroup.Group
+	listing bool // the gate can list its unspent approvals
+	swept   time.Time
+	after   string // the id that the round has reached
+}
+
+func (w *watcher) sendUnspent() {
+	for decision, err := range w.options.Gate.ListDecisions(w.life, gate.Filter{Status: gate.Approved, Unspent: true}) {
+		if err != nil {
+			w.listing = !errors.Is(err, gate.ErrNotSupported)
+			return
+		}
+		if w.listing = decision.Target != nil || !decision.ExpiresAt.IsZero(); !w.listing { // another gate, which lists all its history
+			return
+		}
+		w.finish(decision.ThreadID)
+	}
+}
+
+// sweep also ends the calls whose threads were rejected or have expired.
+func (w *watcher) sweep() {
+	var id, thread string
+	var threads []string
+	w.swept = time.Now()
+	_ = w.db.Read(w.life).Each(`SELECT id, thread FROM calls WHERE agent = $1 AND held = 1 AND id > $2 ORDER BY id LIMIT $3`, // a failure is tried again
+		store.Args{w.options.Agent, w.after, sweptAtOnce}, func() bool {
+			threads = append(threads, thread)
+			return true
+		}, &id, &thread)
+	if w.after = id; len(threads) < sweptAtOnce {
+		w.after = ""
+	}
+	for _, thread := range threads {
+		decision, err := w.options.Gate.GetDecision(w.life, gate.Query{ThreadID: thread})
+		if gone, _ := errors.AsType[*gate.Error](err); gone != nil && gone.Code == gate.NoSuchThread ||
+			err == nil && decision.Status.Answered() && decision.Status != gate.ChangesRequested {
+			w.finish(thread)
+		}
+	}
+}
+
+// finish tells nobody, so the answer is still owed to whoever asks.
+func (w *watcher) finish(thread string) {
+	free, _ := w.db.Read(w.life).Get(`SELECT 1 FROM calls WHERE agent = $1 AND thread = $2 AND held = 1 AND leased_until <= $3`, // a failure is tried again
+		store.Args{w.options.Agent, thread, time.Now().UnixMilli()}, new(int))
+	if !free {
+		return
+	}
+	w.sending.Go(func() error {
+		r, tool, err := w.find(w.life, w.tools(), thread)
+		if err != nil || r.Answer != nil { // another process may have the tool
+			return nil //nolint:nilerr // it stays held
+		}
+		_, _ = beforeSending(context.WithoutCancel(w.life), tool, r.Call, func(ctx context.Context) (*toolgate.Result, error) { // the answer is stored
+			r, err := w.claim(ctx, r.ID)
+			if r == nil {
+				return nil, cmp.Or(err, errLeaseLost)
+			}
+			return w.advance(ctx, r, tool.Send)
+		})
+		return nil
+	})
+}
+
+// beforeSending runs instead, if the call could be sent as it is. So a call that
+// cannot be, because its document or settings have changed, does not spend its approval.
+func beforeSending(ctx context.Context, tool *toolgate.Tool, call *toolgate.Call, instead func(context.Context) (*toolgate.Result, error)) (*toolgate.Result, error) {
+	return tool.With(func(toolgate.Handler) toolgate.Handler {
+		return func(ctx context.Context, _ *toolgate.Call) (*toolgate.Result, error) { return instead(ctx) }
+	}).Send(ctx, call)
+}

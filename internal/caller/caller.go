@@ -1,0 +1,20 @@
+// Package caller lets work outlive the caller who asked for it, and still know
+// whether that caller is there.
+package caller
+
+import "context"
+
+type key struct{}
+
+// Detach returns a context that does not end when ctx does.
+func Detach(ctx context.Context) context.Context {
+	return context.WithValue(context.WithoutCancel(ctx), key{}, Context(ctx))
+}
+
+// Context returns the context that ends when the caller goes.
+func Context(ctx context.Context) context.Context {
+	if own, detached := ctx.Value(key{}).(context.Context); detached {
+		return own
+	}
+	return ctx
+}
