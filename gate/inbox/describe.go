@@ -1,0 +1,142 @@
+package inbox
+
+import (
+	"cmp"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/toolgate/toolgate"
+	"github.com/toolgate/toolgate/gate"
+)
+
+// tone is the class that colours a state.
+type tone string
+
+const (
+	good    tone = "good"
+	bad     tone = "bad"
+	caution tone = "caution"
+	open    tone = "open"
+	quiet   tone = "quiet"
+)
+
+// standing is where a thread stands, in a word and in a sentence.
+type standing struct {
+	Tone          tone
+	Label, Detail string
+}
+
+func standingOf(t *gate.Thread) standing {
+	switch {
+	case t.Status == gate.PendingReview && t.ApprovalsNeeded > 1:
+		return standing{open, fmt.Sprintf("%d of %d approvals", len(t.ApprovedBy), t.ApprovalsNeeded), "Nothing is sent until enough different reviewers approve."}
+	case t.Status == gate.PendingReview:
+		return standing{open, "Waiting", "Nothing is sent until a reviewer approves."}
+	case t.Status == gate.ChangesRequested:
+		return standing{caution, "Changes requested", "Nothing was sent. It comes back when the agent revises it."}
+	case t.Status == gate.Approved:
+		s := outcomeOf(t)
+		if t.Handled {
+			s.Tone, s.Label = quiet, s.Label+", handled"
+		}
+		return s
+	case t.Reason == gate.Expired:
+		return standing{quiet, "Expired", "Its time ran out, so nothing was sent."}
+	case t.DecidedBy == "":
+		return standing{bad, "Rejected by policy", "Nothing was sent."}
+	}
+	return standing{bad, "Rejected", "Nothing was sent."}
+}
+
+func outcomeOf(t *gate.Thread) standing {
+	switch {
+	case t.Outcome == toolgate.Succeeded:
+		return standing{good, "Succeeded", "It was approved, and it ran."}
+	case t.Outcome == toolgate.Failed:
+		return standing{bad, "Failed", "It was approved and sent, and took no effect."}
+	case t.Outcome == toolgate.NotSent:
+		return standing{caution, "Not sent", "It was approved, but could not be sent."}
+	case t.Outcome != "":
+		return standing{caution, "Outcome unknown", "It may have taken effect. Check with the service before anyone repeats it."}
+	case t.TokenGone != "":
+		return standing{caution, "Never run", "It was approved, but the approval lapsed before it was used."}
+	}
+	return standing{good, "Approved, not yet run", "It can run once, exactly as shown here."}
+}
+
+func heldBy(t *gate.Thread) string {
+	switch {
+	case t.Reason == gate.ByLimit:
+		return "the limit " + t.Rule
+	case t.Reason == gate.ByDefault && t.Rule != "":
+		return "the default of " + t.Rule
+	case t.Reason == gate.ByDefault:
+		return "the default policy"
+	}
+	return t.Rule
+}
+
+// entry is one line of a timeline.
+type entry struct {
+	At            time.Time
+	Tone          tone
+	Who, What     string
+	Message       string
+	Payload       *value
+	AnotherThread string
+}
+
+func entriesOf(history *gate.History) (entries []entry) {
+	for _, record := range history.Timeline {
+		e := entry{At: record.At, Who: cmp.Or(record.Reviewer, record.Agent), Message: record.Message}
+		e.Tone, e.What = deedOf(record)
+		if record.Kind == gate.RecordExpiry || record.Kind == gate.RecordOutcome {
+			e.Who = ""
+		}
+		if record.ThreadID != history.ThreadID {
+			e.AnotherThread, e.Payload = record.ThreadID, payloadOf(record.Payload)
+		}
+		entries = append(entries, e)
+	}
+	return entries
+}
+
+func deedOf(r gate.Record) (tone, string) {
+	switch r.Kind {
+	case gate.RecordRequest:
+		switch r.Status {
+		case gate.Allow:
+			return quiet, "was allowed to run " + r.Name
+		case gate.Reject:
+			return bad, "was refused " + r.Name
+		default:
+			return open, "asked to run " + r.Name
+		}
+	case gate.RecordRevision:
+		return open, fmt.Sprintf("sent revision %d", r.Revision)
+	case gate.RecordReview:
+		switch r.Status {
+		case gate.Approved:
+			return good, fmt.Sprintf("approved revision %d", r.Revision)
+		case gate.ChangesRequested:
+			return caution, "requested changes"
+		default:
+			return bad, "rejected the call"
+		}
+	case gate.RecordNote:
+		return quiet, "left a note"
+	case gate.RecordExpiry:
+		return quiet, "The call expired"
+	case gate.RecordSpend:
+		if r.Reason != "" {
+			return caution, "could not use the approval: " + string(r.Reason)
+		}
+		return quiet, "used the approval"
+	case gate.RecordOutcome:
+		s := outcomeOf(&gate.Thread{Decision: gate.Decision{Outcome: r.Outcome}})
+		return s.Tone, r.Name + ": " + strings.ToLower(s.Label)
+	default:
+		return quiet, "logged " + r.Name
+	}
+}

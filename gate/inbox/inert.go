@@ -1,0 +1,55 @@
+package inbox
+
+import (
+	"html/template"
+	"strings"
+	"unicode"
+	"unicode/utf8"
+
+	"github.com/toolgate/toolgate/internal/words"
+)
+
+// inertLine is text as HTML that can do nothing and hide nothing. What could not
+// be seen is escaped and marked, which tells it from an escape that was typed.
+func inertLine(text string) template.HTML { return inert(text, false) }
+
+// inertBlock also keeps line breaks, and so is only for text in a box of its own.
+func inertBlock(text string) template.HTML { return inert(text, true) }
+
+func inert(text string, keepLines bool) template.HTML {
+	var out strings.Builder
+	for text != "" {
+		var plain, hidden string
+		plain, text = cutAt(text, invisible)
+		hidden, text = cutAt(text, func(r rune) bool { return !invisible(r) })
+		out.WriteString(template.HTMLEscapeString(plain))
+		switch {
+		case hidden == "":
+		case keepLines && (hidden == "\n" || hidden == "\n\n"): // more would be padding
+			out.WriteString(hidden)
+		default:
+			out.WriteString("<mark>" + words.Visible(hidden) + "</mark>")
+		}
+	}
+	return template.HTML(out.String())
+}
+
+func invisible(r rune) bool {
+	if r < unicode.MaxASCII {
+		return r < ' '
+	}
+	return words.Visible(string(r)) != string(r)
+}
+
+func cutAt(text string, at func(rune) bool) (before, rest string) {
+	if i := strings.IndexFunc(text, at); i >= 0 {
+		return text[:i], text[i:]
+	}
+	return text, ""
+}
+
+// sentence dresses one of the gate's messages for a page.
+func sentence(message string) string {
+	first, size := utf8.DecodeRuneInString(message)
+	return string(unicode.ToUpper(first)) + message[size:] + "."
+}

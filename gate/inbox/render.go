@@ -1,0 +1,82 @@
+package inbox
+
+import (
+	"bytes"
+	"html/template"
+	"net/http"
+	"net/url"
+	"time"
+
+	"github.com/dustin/go-humanize"
+
+	"github.com/toolgate/toolgate/gate"
+	"github.com/toolgate/toolgate/internal/words"
+)
+
+var pages = parsePages("list", "overview", "problem", "sign-in", "thread")
+
+func parsePages(names ...string) map[string]*template.Template {
+	functions := template.FuncMap{
+		"line": inertLine, "lines": inertBlock, "visible": words.Visible, "clip": words.Clip, "sentence": sentence,
+		"threadPath": threadPath, "standing": standingOf, "gist": gistOf, "ago": humanize.Time,
+		"count": func(n int) string { return humanize.Comma(int64(n)) },
+		"iso":   func(t time.Time) string { return t.UTC().Format(time.RFC3339) },
+		"utc":   func(t time.Time) string { return t.UTC().Format("2 Jan 2006, 15:04:05 UTC") },
+	}
+	parsed := map[string]*template.Template{}
+	for _, name := range names {
+		parsed[name] = template.Must(template.New("frame.html").Funcs(functions).ParseFS(files, "templates/frame.html", "templates/"+name+".html"))
+	}
+	return parsed
+}
+
+// frame is what surrounds every page.
+type frame struct {
+	Title   string
+	Section string // the folder, or "overview"
+	Search  string
+	Page    *gate.Page // for its counts and version; without it there is no navigation
+	Body    any
+
+	Reviewer, CSRF string
+}
+
+type folder struct {
+	ID           gate.Folder
+	Title, Empty string
+}
+
+var folders = []folder{
+	{gate.FolderWaiting, "Waiting", "No call is waiting for you."},
+	{gate.FolderAttention, "Needs attention", "Every approved call has a known outcome."},
+	{gate.FolderChanges, "Changes requested", "No agent owes a revision."},
+	{gate.FolderApproved, "Approved", "No approved call has run yet."},
+	{gate.FolderRejected, "Rejected", "No call has been rejected."},
+}
+
+// Folders lists the navigation.
+func (frame) Folders() []folder { return folders }
+
+// render writes nothing unless the whole page is ready: half a call must never be shown.
+func (v *visit) render(status int, name string, f frame) error {
+	f.Reviewer, f.CSRF = v.name, v.csrf()
+	var page bytes.Buffer
+	if err := pages[name].Execute(&page, f); err != nil {
+		return err
+	}
+	v.w.Header().Set("Content-Type", "text/html; charset=utf-8")
+	v.send(status, page.Bytes())
+	return nil
+}
+
+func (v *visit) send(status int, body []byte) {
+	v.w.WriteHeader(status)
+	_, _ = v.w.Write(body) // the visitor may have gone
+}
+
+func (v *visit) redirect(to string) error {
+	http.Redirect(v.w, v.r, to, http.StatusSeeOther)
+	return nil
+}
+
+func threadPath(thread string) string { return home + "threads/" + url.PathEscape(thread) }

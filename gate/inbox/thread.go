@@ -1,0 +1,103 @@
+package inbox
+
+import (
+	"cmp"
+	"encoding/json"
+	"mime"
+	"net/http"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/toolgate/toolgate/gate"
+	"github.com/toolgate/toolgate/gate/server"
+)
+
+type threadPage struct {
+	*gate.History
+	Where     gate.Target
+	Standing  standing
+	Verb      string
+	HeldBy    string
+	Arguments []argument
+	Request   *value
+	Revisions []revision // newest first
+	Entries   []entry
+
+	Pending, NeedsAttention bool
+	CannotApprove           string // why not
+}
+
+func showThread(v *visit) error {
+	// The version is read first, so that a change between the two reads is not missed.
+	counts, err := v.reviewer.Browse(v.r.Context(), gate.Browse{})
+	if err != nil {
+		return err
+	}
+	history, err := v.reviewer.History(v.r.Context(), v.r.PathValue("thread"))
+	if err != nil {
+		return err
+	}
+	t := &history.Thread
+	page := threadPage{
+		History: history, Where: targetOf(t), Standing: standingOf(t), Verb: "asked to run", HeldBy: heldBy(t),
+		Arguments: argumentsOf(t), Request: requestOf(t), Revisions: revisionsOf(history), Entries: entriesOf(history),
+		Pending: t.Status == gate.PendingReview, NeedsAttention: t.Folder() == gate.FolderAttention,
+	}
+	if page.Pending {
+		page.Verb = "wants to run"
+	}
+	switch {
+	case slices.Contains(t.ApprovedBy, v.name):
+		page.CannotApprove = "You have approved this revision. It needs another reviewer."
+	case v.name == server.Owner && t.ApprovalsNeeded > 1:
+		page.CannotApprove = "This call needs several reviewers, so each must sign in with their own key to approve it."
+	}
+	return v.render(http.StatusOK, "thread", frame{Title: t.ToolName, Section: string(t.Folder()), Page: counts, Body: page})
+}
+
+func targetOf(t *gate.Thread) gate.Target { return *cmp.Or(t.Target, &gate.Target{}) }
+
+func decide(v *visit) error {
+	thread := v.r.PathValue("thread")
+	review := gate.Review{Status: gate.Status(v.r.PostForm.Get("status")), Message: v.message()}
+	review.Revision, _ = strconv.Atoi(v.r.PostForm.Get("revision")) // the gate refuses 0
+	if review.Status == gate.ChangesRequested && review.Message == "" {
+		return errNoAdvice
+	}
+	if _, err := v.reviewer.Decide(v.r.Context(), thread, review); err != nil {
+		return err
+	}
+	return v.redirect(threadPath(thread))
+}
+
+func addNote(v *visit) error {
+	thread, note := v.r.PathValue("thread"), gate.Note{Message: v.message(), Handled: v.r.PostForm.Has("handled")}
+	if note.Handled {
+		note.Message = strings.TrimSpace("Marked as handled. " + note.Message)
+	}
+	if err := v.reviewer.Note(v.r.Context(), thread, note); err != nil {
+		return err
+	}
+	return v.redirect(threadPath(thread))
+}
+
+func (v *visit) message() string {
+	typed := strings.ReplaceAll(v.r.PostForm.Get("message"), "\r\n", "\n")
+	return strings.ToValidUTF8(strings.TrimSpace(typed), "\uFFFD")
+}
+
+func exportThread(v *visit) error {
+	history, err := v.reviewer.History(v.r.Context(), v.r.PathValue("thread"))
+	if err != nil {
+		return err
+	}
+	encoded, err := json.Marshal(history)
+	if err != nil {
+		return err
+	}
+	v.w.Header().Set("Content-Type", "application/json")
+	v.w.Header().Set("Content-Disposition", mime.FormatMediaType("attachment", map[string]string{"filename": history.ThreadID + ".json"}))
+	v.send(http.StatusOK, append(encoded, '\n'))
+	return nil
+}
