@@ -5,6 +5,8 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"net/http"
+	"slices"
 	"strings"
 	"time"
 
@@ -17,8 +19,10 @@ const (
 	// longestTurn is how long a caller waits for a call that is in flight elsewhere.
 	longestTurn = 45 * time.Second
 
-	// After a wait this long, a client may have given up without saying so.
+	// After a wait this long, a client may have given up without saying so. It then has
+	// retryWindow in which to ask again and get the same answer.
 	clientPatience = 10 * time.Second
+	retryWindow    = 5 * time.Minute
 )
 
 // see takes a call as far as it can go, waiting for a person as long as it may, and
@@ -42,12 +46,19 @@ func (g *Guard) see(ctx context.Context, r *record, send toolgate.Handler, patie
 		if isHeld && held.Status == toolgate.PendingReview && g.awaitPerson(waiting, r, patience-time.Since(start)) {
 			continue
 		}
-		if r.Answer != nil && caller.Context(ctx).Err() == nil && (time.Since(start) < clientPatience || patience > 0) {
-			g.reported(ctx, r)
+		switch {
+		case r.Answer == nil || caller.Context(ctx).Err() != nil: // the answer is still owed
+		case time.Since(start) < g.clientPatience || !relayed(ctx):
+			g.reported(ctx, r, 0)
+		default:
+			g.reported(ctx, r, retryWindow)
 		}
 		return result, err
 	}
 }
+
+// relayed reports whether a server makes the call for a client. A Go caller that has gone says so by its context.
+func relayed(ctx context.Context) bool { return ctx.Done() != caller.Context(ctx).Done() }
 
 func inFlight(call *toolgate.Call, cause error) error {
 	if cause == nil {
@@ -110,7 +121,7 @@ func (g *Guard) pass(ctx context.Context, r *record, send toolgate.Handler) (res
 		}
 		return send(context.WithValue(ctx, permitted{g.keeper}, r.Call), r.Call)
 	}
-	if r.Unasked {
+	if r.Unasked && r.Thread == "" && !g.options.Ask(r.Call) { // what is stored cannot grant permission
 		result, err = leave(ctx, nil)
 		return result, true, err
 	}
@@ -126,18 +137,28 @@ func (g *Guard) pass(ctx context.Context, r *record, send toolgate.Handler) (res
 	case gated.Executed:
 		return gated.Result, true, err
 	case errors.Is(err, gate.ErrMismatch) && r.Revised != nil:
-		r.version, r.Revised = r.Revised, nil
+		r.version, r.Revised = *r.Revised, nil
 		return g.pass(ctx, r, send)
 	case errors.Is(err, gate.ErrAlreadyUsed):
 		return nil, true, unknown
-	case errors.Is(err, gate.ErrMismatch), errors.Is(err, gate.ErrTooLarge), refused != nil && refused.Code == gate.NoSuchThread:
-		return nil, true, notSent(r.Call, refusal(err.Error()+". Do not repeat the call."))
+	case errors.Is(err, gate.ErrMismatch), refused != nil && refused.Code == gate.NoSuchThread, r.Thread == "" && neverTaken(err):
+		return nil, true, notSent(r.Call, refusal(strings.TrimSuffix(err.Error(), ".")+". Do not repeat the call."))
+	case err != nil && r.Thread != "":
+		return nil, false, notSent(r.Call, fmt.Errorf("%w: %w; the call is still held, so resume thread %s later", ErrGateUnavailable, err, r.Thread))
 	case err != nil: // the gate may answer later, and the same request then gets the same answer
 		return nil, false, notSent(r.Call, fmt.Errorf("%w: %w", ErrGateUnavailable, err))
 	case r.Thread != "" && (gated.Decision.Status == gate.ChangesRequested || !gated.Decision.Status.Answered()):
 		return nil, false, notSent(r.Call, g.held(r.Thread, gated.Decision))
 	}
 	return nil, true, notSent(r.Call, refusal(gated.Refusal))
+}
+
+// neverTaken reports whether the fault is in the request, so that asking again cannot help.
+func neverTaken(err error) bool {
+	if refused, ok := errors.AsType[*gate.Error](err); ok {
+		return slices.Contains([]int{http.StatusBadRequest, http.StatusConflict, http.StatusRequestEntityTooLarge, http.StatusUnprocessableEntity}, refused.Status)
+	}
+	return errors.Is(err, gate.ErrTooLarge) || errors.Is(err, toolgate.ErrInvalidArguments)
 }
 
 // ErrGateUnavailable is the cause of a call that did not run because the gate gave no usable answer.

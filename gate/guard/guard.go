@@ -61,6 +61,8 @@ type keeper struct {
 	running sync.RWMutex // read-locked by each call
 	signals sync.Map     // by call id, a channel that is closed when this process lets go of it
 	chores  sync.WaitGroup
+
+	clientPatience time.Duration
 }
 
 // ErrRefused is the cause of a call that the gate or a reviewer turned down.
@@ -75,7 +77,7 @@ func Open(ctx context.Context, options Options) (*Guard, error) {
 	if err != nil {
 		return nil, err
 	}
-	k := &keeper{db: db}
+	k := &keeper{db: db, clientPatience: clientPatience}
 	k.life, k.end = context.WithCancel(context.WithoutCancel(ctx))
 	g := (&Guard{keeper: k}).For(options)
 	k.chores.Go(g.forgetOld)
@@ -134,6 +136,9 @@ func (g *Guard) Middleware(next toolgate.Handler) toolgate.Handler {
 		if !asked && call.Effect == toolgate.Read {
 			return next(ctx, call)
 		}
+		if ctx.Err() != nil { // from here on, a write goes ahead without its caller
+			return nil, notSent(call, context.Cause(ctx))
+		}
 		if !g.enter() {
 			return nil, notSent(call, errClosed)
 		}
@@ -146,12 +151,25 @@ func (g *Guard) Middleware(next toolgate.Handler) toolgate.Handler {
 		if err != nil {
 			return nil, notSent(call, err)
 		}
-		result, err := g.see(ctx, r, next, g.options.Wait)
-		if r != fresh {
-			return markRepeat(result, err)
+		if r == fresh {
+			return g.see(ctx, r, next, g.options.Wait)
 		}
+		return g.repeat(ctx, r, next)
+	}
+}
+
+// repeat answers a call with its twin's answer. If the twin never got as far as a
+// thread or the API, as when the gate was down, this call is in effect the first.
+func (g *Guard) repeat(ctx context.Context, twin *record, send toolgate.Handler) (*toolgate.Result, error) {
+	first := false
+	result, err := g.see(ctx, twin, func(ctx context.Context, call *toolgate.Call) (*toolgate.Result, error) {
+		first = twin.Thread == ""
+		return send(ctx, call)
+	}, g.options.Wait)
+	if first || errors.Is(err, ErrGateUnavailable) {
 		return result, err
 	}
+	return markRepeat(result, err)
 }
 
 func notSent(call *toolgate.Call, cause error) *toolgate.Error {
@@ -161,7 +179,7 @@ func notSent(call *toolgate.Call, cause error) *toolgate.Error {
 func markRepeat(result *toolgate.Result, err error) (*toolgate.Result, error) {
 	if failure, ok := errors.AsType[*toolgate.Error](err); ok {
 		failure.Repeat = true
-	} else if err == nil {
+	} else if result != nil {
 		result.Repeat = true
 	}
 	return result, err

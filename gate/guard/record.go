@@ -22,17 +22,19 @@ import (
 const (
 	recordVersion = 1
 	never         = math.MaxInt64
+
+	// longestFlight keeps a short Options.Retention from forgetting a call that has not ended.
+	longestFlight = 24 * time.Hour
 )
 
 // record is a call on its way through the gate, as it is stored.
 type record struct {
-	Version  int    `json:"version"` // of this format
-	ID       string `json:"id"`
-	Task     string `json:"task"`
-	Identity string `json:"identity,omitempty"`
-	Unasked  bool   `json:"unasked,omitempty"` // the gate has no say in it
+	Version int    `json:"version"` // of this format
+	ID      string `json:"id"`
+	Task    string `json:"task"`
+	Unasked bool   `json:"unasked,omitempty"` // the gate has no say in it
 
-	*version
+	version
 
 	// Revised is a revision that the gate may or may not have taken.
 	Revised *version `json:"revised,omitempty"`
@@ -65,25 +67,26 @@ type reply struct {
 	Bytes       []byte                `json:"bytes,omitempty"`
 	Attachments []toolgate.Attachment `json:"attachments,omitempty"`
 	Structured  bool                  `json:"structured,omitempty"`
+	IsError     bool                  `json:"is_error,omitempty"`
 }
 
 func answerOf(result *toolgate.Result, err error) *answer {
 	a := &answer{Outcome: toolgate.OutcomeOf(err), Refused: errors.Is(err, ErrRefused)}
 	if failure, ok := errors.AsType[*toolgate.Error](err); ok {
-		a.Cause, result = failure.Err.Error(), failure.Reply
+		a.Cause, result = fmt.Sprint(failure.Err), failure.Reply
 	} else if err != nil {
 		a.Cause = err.Error()
 	}
 	if result != nil {
 		m := result.Masked()
-		a.Reply = &reply{m.Status, m.ContentType, m.Body, m.Bytes, m.Attachments, m.Structured}
+		a.Reply = &reply{m.Status, m.ContentType, m.Body, m.Bytes, m.Attachments, m.Structured, m.IsError}
 	}
 	return a
 }
 
 func (a *answer) give(tool string) (result *toolgate.Result, err error) {
 	if r := a.Reply; r != nil {
-		result = &toolgate.Result{Status: r.Status, ContentType: r.ContentType, Body: r.Body, Bytes: r.Bytes, Attachments: r.Attachments, Structured: r.Structured}
+		result = &toolgate.Result{Status: r.Status, ContentType: r.ContentType, Body: r.Body, Bytes: r.Bytes, Attachments: r.Attachments, Structured: r.Structured, IsError: r.IsError}
 	}
 	if a.Outcome == toolgate.Succeeded {
 		return result, nil
@@ -105,10 +108,7 @@ func (g *Guard) newRecord(ctx context.Context, tool *toolgate.Tool, call *toolga
 	if tool == nil {
 		return nil, errors.New("the guard must be added to a tool or a set, with Protect or With")
 	}
-	r := &record{Version: recordVersion, ID: "call-" + rand.Text(), Identity: g.identityOf(tool, call), Unasked: !asked, version: &version{Call: call}}
-	if asked {
-		r.version = versionOf(tool, call)
-	}
+	r := &record{Version: recordVersion, ID: "call-" + rand.Text(), Unasked: !asked, version: g.versionOf(tool, call, asked)}
 	task, _ := ctx.Value(taskKey{}).(string)
 	r.Task = cmp.Or(task, r.ID)
 	return r, nil
@@ -140,7 +140,7 @@ func (g *Guard) load(reader store.Reader, condition string, args ...any) (*recor
 	if !found {
 		return nil, err
 	}
-	r := &record{version: &version{}, stored: true}
+	r := &record{stored: true}
 	if err := json.Unmarshal(state, r); err != nil {
 		return nil, fmt.Errorf("a stored call cannot be read: %w", err)
 	}
@@ -206,23 +206,29 @@ func (g *Guard) write(tx *store.Tx, r *record, state []byte) {
 	now := time.Now()
 	held := r.Thread != "" && r.Answer == nil
 	expiry, lease := now.Add(g.options.Retention).UnixMilli(), now.Add(leaseTime).UnixMilli()
-	if held {
-		expiry = never // it ends when its thread does
-	}
-	if r.Answer != nil {
+	switch {
+	case r.Answer != nil:
 		lease = 0
+	case held:
+		expiry = never // it ends when its thread does
+	default:
+		expiry = max(expiry, now.Add(longestFlight).UnixMilli())
 	}
 	tx.Exec(`INSERT INTO calls VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $6, $9) ON CONFLICT (id) DO UPDATE SET
-		fingerprint = $3, thread = $4, held = $5, repeats_until = $6, leased_until = $7, expires_at = $6, state = $9`,
+		fingerprint = $3, thread = $4, held = $5, repeats_until = $6, leased_until = $7, holder = $8, expires_at = $6, state = $9`,
 		r.ID, g.options.Agent, g.fingerprint(r), sql.NullString{String: r.Thread, Valid: r.Thread != ""}, store.Flag(held), expiry, lease, r.holder, state)
 }
 
-// reported notes that the caller has its answer, after which an identical call is a new one.
-func (g *Guard) reported(ctx context.Context, r *record) {
-	if !r.stored {
-		return
+// reported notes that the caller has been given its answer. Once the doubt that it
+// arrived has passed, an identical call is a new one.
+func (g *Guard) reported(ctx context.Context, r *record, doubt time.Duration) {
+	var until int64
+	if doubt > 0 {
+		until = time.Now().Add(doubt).UnixMilli()
 	}
-	g.exec(ctx, `UPDATE calls SET repeats_until = 0 WHERE id = $1`, r.ID)
+	if r.stored {
+		g.exec(ctx, `UPDATE calls SET repeats_until = $2 WHERE id = $1 AND repeats_until > $2`, r.ID, until)
+	}
 }
 
 // exec makes a change that is safe to lose.

@@ -5,6 +5,8 @@ import (
 	"encoding/base64"
 	"encoding/json"
 	"fmt"
+	"net/url"
+	"slices"
 	"strings"
 
 	"github.com/toolgate/toolgate"
@@ -15,11 +17,30 @@ import (
 
 // version is one state of a call, with the words that describe it to a reviewer.
 type version struct {
-	Call   *toolgate.Call `json:"call"`
-	Labels gate.Labels    `json:"labels"`
+	Call     *toolgate.Call `json:"call"`
+	Identity string         `json:"identity,omitempty"`
+	Labels   gate.Labels    `json:"labels"`
+
+	// WholeBody names the argument, if any, that is all of the request's body.
+	WholeBody string `json:"whole_body,omitempty"`
 }
 
-func versionOf(tool *toolgate.Tool, call *toolgate.Call) *version {
+func (g *Guard) versionOf(tool *toolgate.Tool, call *toolgate.Call, asked bool) version {
+	v := version{Call: call, Identity: g.identityOf(tool, call)}
+	if !asked {
+		return v
+	}
+	v.Labels = labelsOf(tool, call)
+	params, _ := tool.MappedParams() // the call was built from them
+	for _, param := range params {
+		if param.In == "body" && param.Key == "" {
+			v.WholeBody = param.Name
+		}
+	}
+	return v
+}
+
+func labelsOf(tool *toolgate.Tool, call *toolgate.Call) gate.Labels {
 	const longest = 300
 	headline, _, _ := strings.Cut(tool.Description(), "\n")
 	labels := gate.Labels{Subject: words.Clip(headline, longest), Arguments: map[string]string{}}
@@ -36,15 +57,15 @@ func versionOf(tool *toolgate.Tool, call *toolgate.Call) *version {
 			labels.Arguments[name] = words.Clip(description, longest)
 		}
 	}
-	return &version{call, labels}
+	return labels
 }
 
 // request is the call as the gate judges it. It is derived from the call each time,
 // so an approval fits a stored call only as long as no byte of that has changed.
 func (v *version) request(key string) gate.Request {
 	call, preview := v.Call, v.Call.Preview
-	files := fileHider{visible: call.URL + call.Body}
-	payload := files.append(nil, rawjson.Trusted(call.Args))
+	files := fileHider{version: v}
+	payload := files.appendFields(nil, rawjson.Trusted(call.Args), v.WholeBody)
 	if files.hid {
 		preview.Body = fmt.Sprintf("[the arguments with their files; sha256 of this request's preview %x]", sha256.Sum256([]byte(call.Body)))
 	}
@@ -54,45 +75,74 @@ func (v *version) request(key string) gate.Request {
 	}
 }
 
-// fileHider writes arguments with each file's name, size and hash in its place.
+// fileHider writes arguments with each file's name, size and hash in its place. A value
+// that goes out as it is written is no file, whatever its shape.
 type fileHider struct {
-	visible string // a value that goes out as it is written is no file, whatever its shape
-	hid     bool
+	*version
+	hid bool
 }
 
-func (f *fileHider) append(dst []byte, value rawjson.Value) []byte {
-	switch value.Kind() {
-	case rawjson.Array:
-		dst = append(dst, '[')
-		for item := range value.Items() {
-			dst = f.append(rawjson.AppendComma(dst), item)
+// appendFields writes the arguments, or the fields of the one that is the whole body.
+func (f *fileHider) appendFields(dst []byte, fields rawjson.Value, wholeBody string) []byte {
+	dst = append(dst, '{')
+	for name, field := range fields.Members() {
+		dst = rawjson.AppendName(dst, name)
+		switch {
+		case field.Kind() == rawjson.Array:
+			dst = append(dst, '[')
+			for item := range field.Items() {
+				dst = f.appendValue(rawjson.AppendComma(dst), item)
+			}
+			dst = append(dst, ']')
+		case wholeBody != "" && name == wholeBody && field.Kind() == rawjson.Object && !looksLikeFile(field):
+			dst = f.appendFields(dst, field, "")
+		default:
+			dst = f.appendValue(dst, field)
 		}
-		return append(dst, ']')
-	case rawjson.Object:
-		if content, ok := f.contentOf(value); ok && len(dst) > 0 {
-			f.hid = true
-			dst = rawjson.AppendString(append(dst, `{"filename":`...), value.Get("filename").Text())
-			return fmt.Appendf(dst, `,"size":%d,"sha256":"%x"}`, len(content), sha256.Sum256(content))
-		}
-		dst = append(dst, '{')
-		for name, member := range value.Members() {
-			dst = f.append(rawjson.AppendName(dst, name), member)
-		}
-		return append(dst, '}')
-	default:
+	}
+	return append(dst, '}')
+}
+
+func (f *fileHider) appendValue(dst []byte, value rawjson.Value) []byte {
+	if !looksLikeFile(value) {
 		return value.Append(dst)
 	}
+	content, err := base64.RawStdEncoding.DecodeString(strings.TrimRight(value.Get("base64").Text(), "=\r\n"))
+	if err != nil || !carries(f.Call.Preview, string(content)) {
+		return value.Append(dst)
+	}
+	f.hid = true
+	dst = rawjson.AppendString(append(dst, `{"filename":`...), value.Get("filename").Text())
+	return fmt.Appendf(dst, `,"size":%d,"sha256":"%x"}`, len(content), sha256.Sum256(content))
 }
 
-func (f *fileHider) contentOf(value rawjson.Value) ([]byte, bool) {
-	encoded := value.Get("base64")
+func looksLikeFile(value rawjson.Value) bool {
 	for name, member := range value.Members() {
 		if name != "base64" && name != "filename" || member.Kind() != rawjson.String {
-			return nil, false
+			return false
 		}
 	}
-	text := encoded.Text()
-	content, err := base64.RawStdEncoding.DecodeString(strings.TrimRight(text, "=\r\n"))
-	asWritten := strings.Contains(f.visible, `"base64":`) || strings.Contains(f.visible, "%22base64%22") || strings.Contains(f.visible, "base64%5D=")
-	return content, encoded.Exists() && err == nil && !asWritten
+	return value.Get("base64").Exists()
+}
+
+// carries reports whether a request's body holds a file's content, as far as its preview shows.
+func carries(request toolgate.Preview, content string) bool {
+	var size int
+	_, notBinary := fmt.Sscanf(request.Body, "[%d bytes, sha256 ", &size)
+	switch mediaType := strings.ToLower(request.Headers["Content-Type"]); {
+	case request.Body == content:
+		return mediaType != ""
+	case notBinary == nil:
+		return size >= len(content)
+	case strings.HasPrefix(mediaType, "multipart/"):
+		return strings.Contains(request.Body, "\r\n\r\n"+content+"\r\n--")
+	case strings.HasPrefix(mediaType, "application/x-www-form-urlencoded"):
+		form, _ := url.ParseQuery(request.Body) // what cannot be read is shown as it is
+		for _, values := range form {
+			if slices.Contains(values, content) {
+				return true
+			}
+		}
+	}
+	return false
 }

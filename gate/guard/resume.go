@@ -1,6 +1,7 @@
 package guard
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
@@ -60,14 +61,18 @@ func (g *Guard) find(ctx context.Context, tools *toolgate.Set, thread string) (*
 		return nil, nil, &toolgate.Error{Outcome: toolgate.Unknown, Err: err}
 	}
 	var tool *toolgate.Tool
-	if r != nil {
+	if r != nil && tools != nil {
 		tool, _ = tools.ToolFor(r.Call) // out of reach reads the same as absent
 	}
 	if tool == nil {
 		return nil, nil, &toolgate.Error{Outcome: toolgate.NotSent, Err: ErrNoSuchThread}
 	}
 	if r.Identity != g.identityOf(tool, r.Call) {
-		return nil, nil, notSent(r.Call, errors.New("it was held under other credentials than this process has; resume it where it was made"))
+		elsewhere := notSent(r.Call, errors.New("it was held under other credentials than this process has; resume it where it was made"))
+		if r.Answer != nil || r.Leaving {
+			elsewhere.Outcome = toolgate.Unknown
+		}
+		return nil, nil, elsewhere
 	}
 	return r, tool, nil
 }
@@ -90,13 +95,23 @@ func (g *Guard) revise(ctx context.Context, r *record, tool *toolgate.Tool, args
 	if r, err = g.acquire(turn, r.ID); r == nil {
 		return nil, inFlight(call, err)
 	}
-	tooLate := notSent(call, errors.New("its thread has been decided, so it cannot be revised; resume it without arguments to learn how it ended"))
-	if r.Answer != nil {
+	tooLate := notSent(call, errors.New("this revision came after its thread was decided, and the earlier call may have run; "+
+		"resume the thread without arguments to learn how it ended"))
+	revised := g.versionOf(tool, call, true)
+	repeated := r.Revised == nil && bytes.Equal(g.fingerprint(r), g.fingerprint(&record{version: revised}))
+	if r.Answer != nil && repeated {
+		return r, nil
+	} else if r.Answer != nil {
 		return nil, tooLate
 	}
 	defer g.hold(ctx, r)()
+	if repeated { // sending it again would void the approvals so far
+		if decision, err := g.options.Gate.GetDecision(ctx, gate.Query{ThreadID: r.Thread}); err != nil || decision.Status != gate.ChangesRequested {
+			return r, nil //nolint:nilerr // resuming says what is wrong with the gate
+		}
+	}
 	earlier := r.Revised
-	r.Revised = versionOf(tool, call)
+	r.Revised = &revised
 	if err := g.save(ctx, r); err != nil {
 		return nil, notSent(call, err)
 	}
@@ -104,12 +119,14 @@ func (g *Guard) revise(ctx context.Context, r *record, tool *toolgate.Tool, args
 	refused, _ := errors.AsType[*gate.Error](err)
 	switch {
 	case err == nil:
-		r.version, r.Revised = r.Revised, nil
+		r.version, r.Revised = revised, nil
 	case refused != nil && refused.Status < 500:
 		r.Revised = earlier
 	}
 	if err = errors.Join(err, g.save(ctx, r)); refused != nil && refused.Code == "already_decided" {
 		return nil, tooLate
+	} else if err != nil && (refused == nil || refused.Status >= 500) {
+		return nil, notSent(call, fmt.Errorf("the revision may not have reached the gate, so submit it again: %w", err))
 	} else if err != nil {
 		return nil, notSent(call, fmt.Errorf("the revision was not taken: %w", err))
 	}

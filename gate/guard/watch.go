@@ -80,10 +80,29 @@ func (w *watcher) sweep() {
 	}
 	for _, thread := range threads {
 		decision, err := w.options.Gate.GetDecision(w.life, gate.Query{ThreadID: thread})
-		if gone, _ := errors.AsType[*gate.Error](err); gone != nil && gone.Code == gate.NoSuchThread ||
-			err == nil && decision.Status.Answered() && decision.Status != gate.ChangesRequested {
+		gone, _ := errors.AsType[*gate.Error](err)
+		switch {
+		case gone != nil && gone.Code == gate.NoSuchThread: // unless these tools made the call, it may be another gate's
+			w.finish(thread)
+		case err != nil:
+		case decision.Status == gate.Rejected || decision.TokenGone != "":
+			w.bury(thread)
+		case decision.Status.Answered() && decision.Status != gate.ChangesRequested:
 			w.finish(thread)
 		}
+	}
+}
+
+// bury ends a call that can no longer be sent, even if its tool has changed or gone.
+func (w *watcher) bury(thread string) {
+	r, _ := w.load(w.db.Read(w.life), `thread = $2`, thread) // a failure is tried again
+	if r != nil {
+		r, _ = w.claim(w.life, r.ID)
+	}
+	if r != nil {
+		_, _ = w.advance(w.life, r, func(_ context.Context, call *toolgate.Call) (*toolgate.Result, error) { // the answer is stored
+			return nil, notSent(call, errors.New("the gate had already ended its thread"))
+		})
 	}
 }
 
