@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"crypto/sha256"
 	"encoding/base64"
-	"encoding/json"
 	"fmt"
 	"maps"
 	"slices"
@@ -73,7 +72,7 @@ func looksSecret(name string) bool {
 }
 
 // build is the only way to a Request, for previews and for sending alike.
-func (t *Tool) build(l *layout, call *Call, account *Account, s *secrets) (*Request, error) {
+func (t *Tool) build(c *checker, call *Call, account *Account, s *secrets) (*Request, error) {
 	target := account.target(s)
 	target.IdempotencyKey = call.IdempotencyKey
 	// Storing a call as JSON may respace it or escape its strings differently.
@@ -82,12 +81,19 @@ func (t *Tool) build(l *layout, call *Call, account *Account, s *secrets) (*Requ
 		return nil, err
 	}
 	if t.source.ResolveAccount != nil {
-		if err := l.checkDeclared(account); err != nil {
+		if err := c.checkDeclared(account); err != nil {
 			return nil, err
 		}
 	}
-	if len(l.fixed) > 0 {
-		if args, err = account.appendPins(args, l.fixed, s); err != nil {
+	if c.wholeBody != "" {
+		pinned, err := t.pinBody(c, rawjson.Trusted(args), account, s)
+		if err != nil {
+			return nil, err
+		}
+		args = pinned.Append(nil)
+	}
+	if len(c.fixed) > 0 {
+		if args, err = account.appendPins(args, c, s); err != nil {
 			return nil, err
 		}
 	}
@@ -128,49 +134,6 @@ func (a *Account) target(s *secrets) Target {
 		target.Secret = target.Secret || looksSecret(name)
 	}
 	return target
-}
-
-func (a *Account) appendPins(args json.RawMessage, fixed []Param, s *secrets) (json.RawMessage, error) {
-	out := []byte{'{'}
-	for name, value := range rawjson.Trusted(args).Members() {
-		out = rawjson.AppendMember(out, name, value)
-	}
-	for _, p := range fixed {
-		value := a.pinFor(p, s)
-		if value == nil {
-			if p.Required && (p.In != "header" || !slices.ContainsFunc(a.headerNames(), p.hasKey)) {
-				return nil, fmt.Errorf("it needs %s, which is pinned, but the account %q has no value for it", p.Name, a.ID)
-			}
-			continue
-		}
-		encoded, err := rawjson.Marshal(value)
-		if err != nil {
-			return nil, fmt.Errorf("the pinned value of %s: %w", p.Name, err)
-		}
-		out = append(rawjson.AppendName(out, p.Name), encoded...)
-	}
-	return append(out, '}'), nil
-}
-
-func (a *Account) pinFor(p Param, s *secrets) any {
-	names := a.pinNames()
-	slices.Sort(names)
-	if slices.Contains(names, p.Name) {
-		names = []string{p.Name}
-	}
-	for _, name := range names {
-		if !p.answersTo(name) {
-			continue
-		}
-		if secret, ok := a.Auth.Pin[name]; ok {
-			return s.use(secret)
-		}
-		if encoded, _ := rawjson.Marshal(a.Pin[name]); looksSecret(name) && rawjson.Trusted(encoded).Kind() == rawjson.String {
-			return s.use(rawjson.Trusted(encoded).Text())
-		}
-		return a.Pin[name]
-	}
-	return nil
 }
 
 // checkDeclared refuses a resolved account that fixes what the schema still offers.

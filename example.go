@@ -25,8 +25,8 @@ func (t *Tool) ExampleRequest() (json.RawMessage, error) {
 			if err = c.checkShown.check(args); err != nil {
 				continue
 			}
-			fitsSchema = true
-			if err = t.tryBuilding(c, example); err == nil {
+			fitsSchema, args = true, t.withoutPins(c, args)
+			if err = t.tryBuilding(c, args.Append(nil)); err == nil {
 				nested, _ := nest(c.shown, args, func(dst, members []byte, _ []string) []byte { return append(dst, members...) })
 				return nested, nil
 			}
@@ -47,7 +47,7 @@ func (t *Tool) tryBuilding(c *checker, args json.RawMessage) error {
 	for _, p := range c.fixed {
 		stranger.Pin[p.Name] = "pinned"
 	}
-	_, err := t.build(c.layout, &Call{Args: args}, stranger, placeholders)
+	_, err := t.build(c, &Call{Args: args}, stranger, placeholders)
 	return err
 }
 

@@ -115,6 +115,7 @@ func (t *Tool) accountProperty(l *layout) []schema.Property {
 // checker is a layout with its validators, made on a tool's first call.
 type checker struct {
 	*layout
+	pinning
 	checkShown, checkMapped argumentCheck
 }
 
@@ -142,7 +143,7 @@ func (c *core) compile() (*checker, error) {
 	for _, reason := range mapped.Loosened {
 		c.source.Logger.Debug("part of a schema is not enforced", "tool", c.name, "reason", reason)
 	}
-	done := &checker{l, argumentCheck{l.shown, shown}, argumentCheck{l.mapped, mapped}}
+	done := &checker{l, c.source.pinning(l, input), argumentCheck{l.shown, shown}, argumentCheck{l.mapped, mapped}}
 	c.checker.Store(done)
 	return done, nil
 }

@@ -108,7 +108,7 @@ func (t *Tool) assemble(ctx context.Context, c *checker, given rawjson.Value, ch
 		Version: callVersion, Tool: t.name, Effect: t.effect, Account: account.ID, BaseURL: account.BaseURL,
 		Args: own, OriginalArgs: given.Append(nil), Select: chosen.filter, SelectArgument: chosen.selectArgument,
 	}
-	if err := c.checkShown.check(rawjson.Trusted(own)); err != nil {
+	if err := t.checkPinned(c, c.checkShown, rawjson.Trusted(own), account); err != nil {
 		return nil, err
 	}
 	if len(c.transformers) > 0 {
@@ -117,14 +117,14 @@ func (t *Tool) assemble(ctx context.Context, c *checker, given rawjson.Value, ch
 		if call.Args, err = c.transform(ctx, rawjson.Trusted(own)); err != nil {
 			return nil, err
 		}
-		if err := t.checkMapped(c, call.Args); err != nil {
+		if err := t.checkMapped(c, call.Args, account); err != nil {
 			return nil, fmt.Errorf("after transforming: %w", err)
 		}
 	}
 	if t.effect != Read {
 		call.IdempotencyKey = uuid.NewString()
 	}
-	request, err := t.build(c.layout, call, account, placeholders)
+	request, err := t.build(c, call, account, placeholders)
 	if err != nil {
 		return nil, err
 	}
@@ -163,12 +163,12 @@ func (t *Tool) takeChoices(l *layout, given rawjson.Value, chosen *choices) (jso
 	return append(own, '}'), nil
 }
 
-func (t *Tool) checkMapped(c *checker, args json.RawMessage) error {
+func (t *Tool) checkMapped(c *checker, args json.RawMessage, account *Account) error {
 	parsed, err := t.parseArguments(args)
 	if err != nil {
 		return err
 	}
-	return c.checkMapped.check(parsed)
+	return t.checkPinned(c, c.checkMapped, parsed, account)
 }
 
 func (t *Tool) parseArguments(args any) (parsed rawjson.Value, err error) {

@@ -107,10 +107,10 @@ func (t *Tool) verify(ctx context.Context, call *Call) (*checker, *Account, erro
 	if call.sealedFor(t.core, account) {
 		return c, account, nil
 	}
-	if err := t.checkMapped(c, call.Args); err != nil {
+	if err := t.checkMapped(c, call.Args, account); err != nil {
 		return nil, nil, err
 	}
-	request, err := t.build(c.layout, call, account, placeholders)
+	request, err := t.build(c, call, account, placeholders)
 	if err == nil && !call.previews(previewOf(request)) {
 		err = errChanged
 	}
@@ -130,7 +130,7 @@ func (t *Tool) transmit(ctx context.Context, call *Call) (*Result, error) {
 	if credentials.bearer, err = account.Auth.bearer(ctx); err != nil {
 		return nil, t.notSent(fmt.Errorf("%w: %w", ErrUnreachable, err))
 	}
-	request, err := t.build(c.layout, call, account, credentials)
+	request, err := t.build(c, call, account, credentials)
 	view := t.viewOf(call, credentials.used)
 	if err != nil {
 		return nil, t.notSent(scrubbed{view.masker.Scrub(err.Error()), err})
