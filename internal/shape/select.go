@@ -6,6 +6,8 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"math"
+	"math/big"
 	"runtime/metrics"
 	"time"
 
@@ -16,19 +18,16 @@ import (
 const (
 	selectTime   = 5 * time.Second
 	selectMemory = 256 << 20 // beyond what the input explains
+	selectValue  = 8 << 20   // for one value, likewise
 )
 
-// Selector is a compiled jq filter. It sees no environment, file or other input.
-type Selector struct{ code *gojq.Code }
+// Selector is a valid jq filter. It sees no environment, file or other input.
+type Selector struct{ filter string }
 
-// NewSelector compiles filter.
+// NewSelector checks filter.
 func NewSelector(filter string) (*Selector, error) {
-	query, err := gojq.Parse(filter)
-	if err != nil {
-		return nil, err
-	}
-	code, err := gojq.Compile(query)
-	return &Selector{code}, err
+	_, err := bound{}.compile(filter)
+	return &Selector{filter}, err
 }
 
 // Select runs the filter on body. Several outputs, or none, become an array.
@@ -41,10 +40,16 @@ func (s *Selector) Select(ctx context.Context, body []byte) ([]byte, error) {
 	}
 	ctx, stop := context.WithCancelCause(ctx)
 	defer stop(nil)
+	left := math.MaxInt
+	fits(input, slot, &left)
+	code, err := bound{room: selectValue + 4*(math.MaxInt-left), stop: stop}.compile(s.filter)
+	if err != nil {
+		return nil, err
+	}
 	go watch(ctx, stop, heapSize()+selectMemory+8*uint64(len(body)))
 
 	outputs := []any{}
-	for iterator := s.code.RunWithContext(ctx, input); ; {
+	for iterator := code.RunWithContext(ctx, input); ; {
 		output, more := iterator.Next()
 		if !more {
 			break
@@ -57,8 +62,11 @@ func (s *Selector) Select(ctx context.Context, body []byte) ([]byte, error) {
 		}
 		outputs = append(outputs, output)
 	}
+	if ctx.Err() != nil { // the filter may have caught the error
+		return nil, context.Cause(ctx)
+	}
 	// Values share their parts, so a small one can be enormous when written.
-	if room := 2*len(body) + 1<<20; !fits(outputs, &room) {
+	if room := 2*len(body) + 1<<20; !fits(outputs, 1, &room) {
 		return nil, errors.New("the filter's output is far larger than the reply")
 	}
 	if len(outputs) == 1 {
@@ -67,20 +75,25 @@ func (s *Selector) Select(ctx context.Context, body []byte) ([]byte, error) {
 	return gojq.Marshal(outputs)
 }
 
-func fits(value any, room *int) bool {
-	*room--
+// fits takes value's size from room: its text, and each for every value in it.
+func fits(value any, each int, room *int) bool {
+	*room -= each
 	switch value := value.(type) {
+	case json.Number:
+		*room -= len(value)
+	case *big.Int:
+		*room -= value.BitLen()
 	case string:
 		*room -= len(value)
 	case []any:
 		for _, item := range value {
-			if !fits(item, room) {
+			if !fits(item, each, room) {
 				return false
 			}
 		}
 	case map[string]any:
 		for name, member := range value {
-			if *room -= len(name); !fits(member, room) {
+			if *room -= len(name); !fits(member, each, room) {
 				return false
 			}
 		}
