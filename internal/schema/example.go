@@ -17,6 +17,8 @@ import (
 // is checked as it is made, but the whole may still be invalid; other variations
 // start from other branches and values.
 func (v *Validator) Example(variation int, also []string) any {
+	v.repeats.mu.Lock() // checking the parts runs its hooks
+	defer v.repeats.mu.Unlock()
 	e := exampler{document: v.document, variation: variation, steps: 5000}
 	return e.object(expand(nil, v.compiled), 0, also, 0)
 }

@@ -20,6 +20,7 @@ import (
 type Validator struct {
 	compiled *jsonschema.Schema
 	document any
+	repeats  repeats
 
 	// Loosened lists what the schema demands that could not be enforced.
 	Loosened []string
@@ -45,6 +46,7 @@ func Compile(schema []byte) (*Validator, error) {
 		return nil, err
 	}
 	checkTagsFirst(v.compiled, map[*jsonschema.Schema]bool{})
+	v.repeats.watch(v.compiled, map[*jsonschema.Schema]bool{})
 	return v, nil
 }
 
@@ -54,7 +56,7 @@ func (v *Validator) Validate(value rawjson.Value) error {
 	if err != nil {
 		return err
 	}
-	err = v.compiled.Validate(instance)
+	err = v.repeats.validate(v.compiled, instance)
 	if invalid, ok := errors.AsType[*jsonschema.ValidationError](err); ok {
 		return errors.New(explainer{v.document, instance}.describe(invalid))
 	}
