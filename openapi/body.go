@@ -3,6 +3,7 @@ package openapi
 import (
 	"cmp"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -125,6 +126,9 @@ func (s *signature) addFields(object *objectSchema) {
 			continue
 		}
 		a := argument{Param: toolgate.Param{In: "body", Key: f.name, Required: f.required && b.mandatory}, schemas: f.schemas, variants: f.variants}
+		if len(f.schemas)+len(f.variants) == 0 {
+			a.schemas = object.additional(f.name)
+		}
 		if b.format != asJSON {
 			a.role = asField
 		}
@@ -157,6 +161,7 @@ type objectSchema struct {
 	fields   []*field
 	byName   map[string]*field
 	rules    []node // the parts with keywords that are about several fields at once
+	open     []node // the parts whose additionalProperties is a schema
 	declared bool   // it declares a property outside oneOf and anyOf
 	other    bool   // it has a type other than object
 	seen     map[visit]bool
@@ -203,6 +208,10 @@ func (o *objectSchema) gather(n node, variant bool) {
 			o.other = o.other || !variant && !strings.Contains(strings.ToLower(value.Raw()), "object")
 		case "properties":
 			o.gatherProperties(n.with(value), variant)
+		case "additionalProperties":
+			if !variant && value.Kind() == rawjson.Object {
+				o.open = append(o.open, n)
+			}
 		case "required":
 			for _, name := range value.Texts() {
 				f := o.field(name)
@@ -231,6 +240,21 @@ func (o *objectSchema) gatherProperties(properties node, variant bool) {
 			f.variants = append(f.variants, schema)
 		}
 	}
+}
+
+// additional returns the schemas for a field that no part declares.
+func (o *objectSchema) additional(name string) (schemas []node) {
+	for _, part := range o.open {
+		patterned := false
+		for pattern := range part.Get("patternProperties").Members() {
+			matches, err := regexp.MatchString(pattern, name)
+			patterned = patterned || matches || err != nil
+		}
+		if !patterned {
+			schemas = append(schemas, part.at("additionalProperties"))
+		}
+	}
+	return schemas
 }
 
 // outline describes a body that the model must write out itself.

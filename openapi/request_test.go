@@ -278,3 +278,16 @@ func TestABlankIdempotencyKeyIsReplaced(t *testing.T) {
 	assert.Len(t, s.send(t, toolgate.Settings{}, `{"Idempotency-Key":" \t"}`).Header.Get("Idempotency-Key"), 36)
 	assert.Equal(t, "k", s.send(t, toolgate.Settings{}, `{"Idempotency-Key":"k"}`).Header.Get("Idempotency-Key"))
 }
+
+func TestAdditionalPropertiesHoldsForAFieldThatIsOnlyRequired(t *testing.T) {
+	for _, schema := range []string{
+		`{properties: {a: {}}, required: [b], additionalProperties: {type: string}}`,
+		`{allOf: [{properties: {a: {}}}, {required: [b], additionalProperties: {type: string}}]}`,
+	} {
+		s := spec{operation: jsonBody(schema)}
+		s.refuses(t, `{"b":1}`, "b: expected string")
+		s.send(t, toolgate.Settings{}, `{"a":1,"b":"x"}`)
+	}
+	patterned := `{properties: {a: {}}, required: [b], patternProperties: {"^b": {type: integer}}, additionalProperties: {type: string}}`
+	spec{version: "3.1.0", operation: jsonBody(patterned)}.send(t, toolgate.Settings{}, `{"b":1}`)
+}
