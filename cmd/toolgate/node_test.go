@@ -73,7 +73,7 @@ func TestTheTypeScriptClientListsAndCalls(t *testing.T) {
 	spec := write(t, filepath.Join(t.TempDir(), "shop.yaml"), document)
 	for _, target := range [][]string{{"toolgate", "serve", "--spec", spec}, {serve(t, nil, "--spec", spec).url}} {
 		ask := typeScriptClient(t, target...)
-		assert.JSONEq(t, `["listOrders","getOrder","createRefund"]`, ask(`[]`))
+		assert.JSONEq(t, `["listOrders","getOrder","createRefund","resume_call"]`, ask(`[]`))
 		assert.JSONEq(t, `{"content":[{"type":"text","text":"4200"}]}`, ask(`["getOrder",{"id":"o-1001","_select":".total"}]`))
 		assert.Contains(t, ask(`["getOrder",{"id":"none"}]`), `"isError":true`)
 	}

@@ -112,7 +112,7 @@ func TestEachKeyReachesOnlyItsOwn(t *testing.T) {
 		require.ErrorContains(t, err, strings.TrimSpace(want))
 	}
 	support, back, narrowed := plain.agent(t, supportKey), plain.agent(t, backKey), plain.agent(t, backKey, "us")
-	assert.Equal(t, []string{"shop_listOrders", "shop_getOrder"}, support.tools())
+	assert.Equal(t, []string{"shop_listOrders", "shop_getOrder", "resume_call"}, support.tools())
 	assert.Contains(t, support.call("shop_createRefund", `{"id":"1","amount":1}`), "unknown tool")
 	assert.Contains(t, support.call("shop_listOrders", `{"account_id":"us"}`), `no account "us"`)
 	assert.Contains(t, back.call("shop_listOrders", `{}`), "name one: eu, us")
@@ -124,8 +124,8 @@ func TestEachKeyReachesOnlyItsOwn(t *testing.T) {
 
 	searching := serve(t, keys, "--config", path, "--mode", "search-and-execute")
 	support, back = searching.agent(t, supportKey), searching.agent(t, backKey)
-	assert.Equal(t, []string{"search_actions", "execute_action"}, support.tools())
-	assert.Equal(t, []string{"search_actions", "execute_action", "list_accounts"}, back.tools())
+	assert.Equal(t, []string{"search_actions", "execute_action", "resume_call"}, support.tools())
+	assert.Equal(t, []string{"search_actions", "execute_action", "list_accounts", "resume_call"}, back.tools())
 	assert.Regexp(t, "createRefund.*Overseas", back.call("search_actions", `{"query":"refund an order"}`))
 	assert.NotRegexp(t, "createRefund|Overseas", support.call("search_actions", `{"query":"refund an order"}`))
 	assert.Contains(t, support.call("execute_action", `{"action_id":"shop_createRefund","path":{"id":"1"},"body":{"amount":1}}`), "unknown tool")
@@ -145,11 +145,11 @@ func TestHangupReloadsOnlyAGoodConfiguration(t *testing.T) {
 	}
 	for _, mistake := range [][2]string{{"tools:", "tool:"}, {"shop.yaml", "missing.yaml"}, {": EU", ": UNSET"}} {
 		reload(strings.Replace(text, mistake[0], mistake[1], 1), "the old one stays in force")
-		assert.Len(t, support.tools(), 2)
+		assert.Len(t, support.tools(), 3)
 	}
 	reload(strings.Replace(text, "*Order*", "*get*", 1), "reloaded the configuration")
 	<-support.changed
-	assert.Equal(t, []string{"shop_getOrder"}, support.tools())
+	assert.Equal(t, []string{"shop_getOrder", "resume_call"}, support.tools())
 
 	reload(strings.Replace(text, "key_env: SUPPORT, ", "", 1), "reloaded the configuration")
 	assert.Contains(t, support.call("shop_getOrder", `{"id":"1"}`), "Unauthorized")
@@ -158,11 +158,11 @@ func TestHangupReloadsOnlyAGoodConfiguration(t *testing.T) {
 func TestAutoModeSwitchesPast128Tools(t *testing.T) {
 	t.Parallel()
 	document := "openapi: 3.0.0\npaths:\n"
-	for i := range 129 {
+	for i := range 128 {
 		document += fmt.Sprintf("  /%d: {get: {}}\n", i)
 	}
 	spec := write(t, filepath.Join(t.TempDir(), "api.yaml"), document)
-	assert.Len(t, serve(t, nil, "--spec", spec).agent(t, "").tools(), 2)
+	assert.Len(t, serve(t, nil, "--spec", spec).agent(t, "").tools(), 3)
 	assert.Len(t, serve(t, nil, "--spec", spec, "--filter", "!get_0").agent(t, "").tools(), 128)
 }
 
@@ -174,7 +174,7 @@ func TestTerminationLetsAWriteFinish(t *testing.T) {
 		<-release
 		apitest.JSON(http.StatusCreated, `{"refunded":1}`)(w, r)
 	})
-	server := serve(t, nil, "--spec", write(t, filepath.Join(t.TempDir(), "shop.yaml"), string(shop.Document)), "--base-url", api.URL)
+	server := serve(t, nil, "--spec", write(t, filepath.Join(t.TempDir(), "shop.yaml"), string(shop.Document)), "--base-url", api.URL, "--allow", "*")
 	client, answer := server.agent(t, ""), make(chan string)
 	go func() { answer <- client.call("createRefund", `{"id":"1","amount":1}`) }()
 	<-arrived

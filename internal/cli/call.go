@@ -6,12 +6,14 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"log/slog"
 	"os"
 	"strings"
 
 	"github.com/spf13/cobra"
 
 	"github.com/toolgate/toolgate"
+	"github.com/toolgate/toolgate/gate/guard"
 	"github.com/toolgate/toolgate/internal/config"
 	"github.com/toolgate/toolgate/internal/datafile"
 	"github.com/toolgate/toolgate/internal/shape"
@@ -19,8 +21,9 @@ import (
 
 type callFlags struct {
 	sourceFlags
-	args, request, account, filter string
-	dryRun, reveal                 bool
+	guard                                  guardFlags
+	args, request, account, filter, thread string
+	dryRun, reveal                         bool
 }
 
 func (a *app) callCommand() *cobra.Command {
@@ -29,31 +32,23 @@ func (a *app) callCommand() *cobra.Command {
 		Use:   "call NAME",
 		Short: "Run one tool",
 		Long: `Run one tool and print {status, content_type, body}. A reply that is neither
-JSON nor text comes as base64 in place of body. Secrets in it are masked.`,
+JSON nor text comes as base64 in place of body. Secrets in it are masked.
+
+If the configuration has a policy or a gate, the call goes through it. A held call
+prints {status, thread_id} and exits with 3; --resume sends it once it is approved.`,
 		Example: `  toolgate call --spec openapi.yaml getOrder --args '{"id": "o-1001"}' --select .total
   toolgate call --spec openapi.yaml createRefund --dry-run \
     --request '{"path": {"id": "o-1001"}, "body": {"amount": 500}}'
   toolgate call --spec openapi.yaml uploadReceipt --args @arguments.json`,
 		ValidArgsFunction: f.completeTools,
 		RunE: func(cmd *cobra.Command, args []string) error {
-			if len(args) != 1 {
+			if len(args) != 1 && (f.thread == "" || len(args) > 0) {
 				return errors.New("name one tool, and give its arguments with --args; 'toolgate tools' lists the names")
 			}
-			loaded, tools, err := f.tools(cmd.Context(), a.logger, loading{onlyFor: args[0]})
-			if err != nil {
-				return err
-			}
-			defer loaded.close()
-			if err := refuseUngated(loaded.config); err != nil && !f.dryRun {
-				return err
-			}
-			tool, err := tools.Tool(args[0])
-			if err != nil {
-				return err
-			}
-			return f.run(cmd, tool, loaded.missing)
+			return f.run(cmd, a.logger, strings.Join(args, ""))
 		},
 	}
+	f.guard.register(cmd)
 	f.register(cmd)
 	flags := cmd.Flags()
 	flags.StringVar(&f.args, "args", "", "flat arguments, as `JSON`, @FILE or - for stdin")
@@ -62,16 +57,60 @@ JSON nor text comes as base64 in place of body. Secrets in it are masked.`,
 	flags.StringVar(&f.filter, "select", "", "put the body of a successful reply through this `JQ` filter")
 	flags.BoolVar(&f.dryRun, "dry-run", false, "print the request, credentials redacted, and send nothing")
 	flags.BoolVar(&f.reveal, "reveal", false, "do not mask the secrets in the reply")
+	flags.DurationVar(&f.guard.wait, "wait", 0, "wait this long for a person to decide a held call")
+	flags.StringVar(&f.thread, "resume", "", "take up the held call on this `THREAD`; with arguments, revise it")
 	cmd.MarkFlagsMutuallyExclusive("args", "request")
+	cmd.MarkFlagsMutuallyExclusive("resume", "dry-run")
+	cmd.MarkFlagsMutuallyExclusive("resume", "account")
 	return cmd
 }
 
-func (f *callFlags) run(cmd *cobra.Command, tool *toolgate.Tool, missing config.Missing) error {
+func (f *callFlags) run(cmd *cobra.Command, logger *slog.Logger, name string) error {
 	if f.filter != "" {
 		if _, err := shape.NewSelector(f.filter); err != nil {
 			return fmt.Errorf("--select is not a valid jq filter: %w", err)
 		}
 	}
+	if err := f.guard.check(); err != nil {
+		return err
+	}
+	l, tools, err := f.tools(cmd.Context(), logger, loading{onlyFor: name})
+	if err != nil {
+		return err
+	}
+	defer l.close()
+	if f.thread != "" || l.config.Gated() && !f.dryRun {
+		g, err := f.guard.open(cmd.Context(), l, []string{cmp.Or(f.agent, localAgent)}, "")
+		if err != nil {
+			return err
+		}
+		defer g.close(logger)
+		if tools = g.first.Protect(tools); f.thread != "" {
+			return f.resume(cmd, g.first, tools)
+		}
+	}
+	tool, err := tools.Tool(name)
+	if err != nil {
+		return err
+	}
+	return f.send(cmd, tool, l.missing)
+}
+
+func (f *callFlags) resume(cmd *cobra.Command, g *guard.Guard, tools *toolgate.Set) error {
+	text, err := readArgument(f.args+f.request, cmd.InOrStdin())
+	if err != nil {
+		return err
+	}
+	var result *toolgate.Result
+	if f.args+f.request == "" {
+		result, err = g.Resume(cmd.Context(), tools, f.thread)
+	} else {
+		result, err = g.Revise(cmd.Context(), tools, f.thread, json.RawMessage(text))
+	}
+	return f.report(cmd, toolgate.Write, result, err)
+}
+
+func (f *callFlags) send(cmd *cobra.Command, tool *toolgate.Tool, missing config.Missing) error {
 	if cmd.Flags().Changed("account") {
 		tool = tool.WithAccount(f.account)
 	}
@@ -91,15 +130,23 @@ func (f *callFlags) run(cmd *cobra.Command, tool *toolgate.Tool, missing config.
 	}
 	f.filter = cmp.Or(f.filter, call.Select)
 	result, err := tool.Send(cmd.Context(), call)
-	return f.report(cmd, call, result, err)
+	return f.report(cmd, call.Effect, result, err)
 }
 
-func (f *callFlags) report(cmd *cobra.Command, call *toolgate.Call, result *toolgate.Result, err error) error {
+func (f *callFlags) report(cmd *cobra.Command, effect toolgate.Effect, result *toolgate.Result, err error) error {
+	if held, ok := errors.AsType[*toolgate.Held](err); ok {
+		advice := fmt.Errorf("the call has not run: its thread is %s. 'toolgate gate show %s' says why, and 'toolgate call --resume %[2]s' takes it up",
+			held.Status, held.ThreadID)
+		return waiting{errors.Join(advice, printJSON(cmd.OutOrStdout(), held))}
+	}
 	if failed, ok := errors.AsType[*toolgate.Error](err); ok {
 		result = failed.Reply
 	}
 	if result == nil {
 		return err
+	}
+	if result.Repeat {
+		fmt.Fprintln(cmd.ErrOrStderr(), "toolgate: this repeats an earlier call, so nothing was sent again and this is that call's reply")
 	}
 	if !f.reveal {
 		result = result.Masked()
@@ -110,7 +157,7 @@ func (f *callFlags) report(cmd *cobra.Command, call *toolgate.Call, result *tool
 		} else {
 			// A script that took this for the call's failure might send a write twice.
 			notice := fmt.Errorf("the call succeeded and its whole reply is shown, but %w", selectErr)
-			if call.Effect == toolgate.Read {
+			if effect == toolgate.Read {
 				err = failure{notice}
 			} else {
 				fmt.Fprintln(cmd.ErrOrStderr(), "toolgate:", inert(notice.Error()))

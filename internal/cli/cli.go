@@ -15,11 +15,12 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/toolgate/toolgate"
+	"github.com/toolgate/toolgate/gate/guard"
 )
 
 // Exit statuses.
 const (
-	exitFailed  = 1 // the API failed
+	exitFailed  = 1 // the API failed, or the gate refused
 	exitRefused = 2 // bad usage, document or arguments; nothing was sent
 	exitWaiting = 3 // a call waits for a person
 )
@@ -49,6 +50,7 @@ func exitStatus(err error) int {
 		return exitWaiting
 	}
 	_, begun := errors.AsType[failure](err)
+	begun = begun || errors.Is(err, guard.ErrRefused) || errors.Is(err, guard.ErrGateUnavailable)
 	if call, ok := errors.AsType[*toolgate.Error](err); begun || ok && call.Outcome != toolgate.NotSent || errors.Is(err, toolgate.ErrUnreachable) {
 		return exitFailed
 	}
@@ -81,8 +83,8 @@ func newRoot() *cobra.Command {
 		Long: `toolgate gives an AI agent the actions of any API as tools.
 
 Data goes to stdout and messages to stderr. The exit status is 0 when done, 1 when
-the API failed, and 2 when the usage, document or arguments were bad and nothing
-was sent.`,
+the API failed or the gate refused, 2 when the usage, document or arguments were bad
+and nothing was sent, and 3 when a call waits for a person.`,
 		Example: `  toolgate tools --spec openapi.yaml
   toolgate call --spec openapi.yaml getOrder --args '{"id": "o-1001"}'
   toolgate serve --spec openapi.yaml --bearer-env API_KEY`,
@@ -97,7 +99,7 @@ was sent.`,
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
 		return fmt.Errorf("%w; see '%s --help'", err, cmd.CommandPath())
 	})
-	root.AddCommand(a.toolsCommand(), a.callCommand(), a.searchCommand(), a.serveCommand(), a.gateCommand(), keyCommand(), versionCommand())
+	root.AddCommand(a.toolsCommand(), a.callCommand(), a.searchCommand(), a.serveCommand(), a.inboxCommand(), a.gateCommand(), keyCommand(), versionCommand())
 	return root
 }
 

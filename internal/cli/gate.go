@@ -56,14 +56,20 @@ func (f *storeFlag) location() (string, error) {
 	return filepath.Join(home, "toolgate.db"), err
 }
 
-// with opens the store for one command. It makes none: a mistyped name must not read as an empty record.
-func (f *storeFlag) with(ctx context.Context, use func(*server.Server) error) error {
+// existing is location for a command that makes no store: a mistyped name must not read as an empty record.
+func (f *storeFlag) existing() (string, error) {
 	location, err := f.location()
+	if _, absent := os.Stat(location); err == nil && !store.IsURL(location) && errors.Is(absent, fs.ErrNotExist) {
+		err = fmt.Errorf("there is no store at %s; name the gate's with --store", location)
+	}
+	return location, err
+}
+
+// with opens the store for one command.
+func (f *storeFlag) with(ctx context.Context, use func(*server.Server) error) error {
+	location, err := f.existing()
 	if err != nil {
 		return err
-	}
-	if _, err := os.Stat(location); !store.IsURL(location) && errors.Is(err, fs.ErrNotExist) {
-		return fmt.Errorf("there is no store at %s; name the gate's with --store", location)
 	}
 	local, err := server.Open(ctx, server.Options{Store: location})
 	if err != nil {
@@ -97,12 +103,4 @@ func loadGating(ctx context.Context, path string, logger *slog.Logger) (*config.
 	}
 	l.close()
 	return l.config, tools, nil
-}
-
-// refuseUngated keeps a command that cannot enforce a policy from sending calls as if it had.
-func refuseUngated(file *config.File) error {
-	if file.Gated() {
-		return fmt.Errorf("%s has a policy or a gate, which this command does not enforce; 'toolgate gate serve' does, for agents that ask it", file.Path)
-	}
-	return nil
 }

@@ -6,6 +6,9 @@ import (
 	"log/slog"
 	"net"
 	"net/http"
+	"net/netip"
+	"net/url"
+	"slices"
 	"strings"
 	"time"
 )
@@ -46,4 +49,19 @@ func serveHTTP(ctx context.Context, listener net.Listener, handler http.Handler,
 		err = errors.Join(err, web.Close())
 	}
 	return err
+}
+
+// checkHost turns away, on loopback, a web page whose own name has been pointed at this machine.
+func checkHost(next http.Handler, public bool, hosts []string) http.Handler {
+	if public {
+		return next
+	}
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		host := (&url.URL{Host: r.Host}).Hostname()
+		if address, _ := netip.ParseAddr(host); !address.IsLoopback() && host != "localhost" && !slices.Contains(hosts, host) {
+			http.Error(w, "this gate does not answer to that host; name it with --allow-host", http.StatusForbidden)
+			return
+		}
+		next.ServeHTTP(w, r)
+	})
 }

@@ -1,8 +1,10 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"maps"
 	"net/http"
 	"slices"
 	"strings"
@@ -29,7 +31,9 @@ const (
 // offering is what serve offers under one configuration, and to whom.
 type offering struct {
 	*loaded
+	*guarding
 	mode       string
+	unnamed    string // the agent of a caller who has no key
 	keys       map[config.KeyHash]string
 	background context.Context
 	stop       context.CancelFunc
@@ -39,11 +43,32 @@ type offering struct {
 }
 
 func (o *offering) close() {
+	if o.guarding != nil {
+		o.guarding.close(o.logger)
+	}
 	o.stop()
 	o.loaded.close()
 }
 
-// caller is who a request is from. Either part may be empty.
+// agents are those who can call.
+func (o *offering) agents() []string {
+	if len(o.keys) > 0 {
+		return slices.Sorted(maps.Values(o.keys))
+	}
+	return []string{cmp.Or(o.unnamed, localAgent)}
+}
+
+func (o *offering) sendApproved() {
+	for agent, guard := range o.guards {
+		guard.SendApproved(func() *toolgate.Set {
+			o.mu.Lock()
+			defer o.mu.Unlock()
+			return o.scopeOf(agent)
+		})
+	}
+}
+
+// caller is who a request is from. The account may be empty.
 type caller struct{ agent, account string }
 
 var (
@@ -52,6 +77,7 @@ var (
 )
 
 func (o *offering) identify(header http.Header) (who caller, err error) {
+	who.agent = cmp.Or(o.unnamed, localAgent)
 	if header != nil && len(o.config.Agents) > 0 {
 		scheme, key, _ := strings.Cut(header.Get("Authorization"), " ")
 		if who.agent = o.keys[config.HashKey(key)]; who.agent == "" || !strings.EqualFold(scheme, "Bearer") {
@@ -92,28 +118,40 @@ func (o *offering) toolsFor(who caller) *toolgate.Set { return o.viewFor(who)() 
 func (o *offering) viewFor(who caller) func() *toolgate.Set {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	if whole := o.catalog.Tools(); o.edition == nil || o.edition.whole != whole {
-		o.renew(whole)
-	}
+	scope := o.scopeOf(who.agent)
 	e := o.edition
 	if view, ok := e.views.Get(who); ok {
 		return view
 	}
-	if e.byAgent[who.agent] == nil {
-		e.byAgent[who.agent] = o.narrow(e.tools, o.config.Agents[who.agent].Scope())
-	}
-	scope := e.byAgent[who.agent]
 	if who.account != "" {
 		scope = scope.OnlyAccounts(who.account)
 	}
 	view := sync.OnceValue(func() *toolgate.Set {
-		if o.mode == modeTools || o.mode == modeAuto && scope.Len() <= mostToolsOffered {
-			return scope
+		resume, offered := o.guards[who.agent].ResumeTool(scope), scope
+		if o.mode == modeSearch || o.mode == modeAuto && scope.Len() >= mostToolsOffered {
+			offered = e.index().Tools(scope)
 		}
-		return e.index().Tools(scope)
+		if offered.Lookup(resume.Name()) != nil {
+			o.logger.Warn("the API's own " + resume.Name() + " is left out; give its document a prefix, as in --spec NAME=FILE")
+			offered = offered.Where(func(tool *toolgate.Tool) bool { return tool.Name() != resume.Name() })
+		}
+		offered, _ = offered.Add(resume) // the name is free
+		return offered
 	})
 	e.views.Add(who, view)
 	return view
+}
+
+// scopeOf returns an agent's tools, guarded, and brings the edition up to date. It needs the lock.
+func (o *offering) scopeOf(agent string) *toolgate.Set {
+	if whole := o.catalog.Tools(); o.edition == nil || o.edition.whole != whole {
+		o.renew(whole)
+	}
+	e := o.edition
+	if e.byAgent[agent] == nil {
+		e.byAgent[agent] = o.guards[agent].Protect(o.narrow(e.tools, o.config.Agents[agent].Scope()))
+	}
+	return e.byAgent[agent]
 }
 
 func (o *offering) renew(whole *toolgate.Set) {

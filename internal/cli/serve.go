@@ -19,6 +19,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/toolgate/toolgate"
+	"github.com/toolgate/toolgate/gate/server"
 	"github.com/toolgate/toolgate/mcpserver"
 )
 
@@ -33,11 +34,13 @@ var modes = []string{modeAuto, modeTools, modeSearch}
 // service is a running serve command.
 type service struct {
 	sourceFlags
+	guard         guardFlags
 	address, mode string
 	hosts         []string
 
 	logger   *slog.Logger
-	public   bool // it listens beyond loopback
+	inbox    string // its URL, if this process serves it
+	public   bool   // it listens beyond loopback
 	server   atomic.Pointer[mcpserver.Server]
 	current  atomic.Pointer[offering]
 	retiring sync.WaitGroup
@@ -49,8 +52,11 @@ func (a *app) serveCommand() *cobra.Command {
 		Use:   "serve",
 		Short: "Serve tools to an MCP client",
 		Long: `Serve tools over the Model Context Protocol: on stdin and stdout, or with --http
-at /mcp. The mode auto offers each tool if there are at most 128, and otherwise
-search_actions and execute_action.
+at /mcp, beside the gate's API and the inbox. The mode auto offers each tool if
+they come to at most 128, and otherwise search_actions and execute_action.
+
+Reads run at once. Every other call waits for a person, unless a policy or --allow
+lets it through, and is sent when they approve it: see 'toolgate inbox'.
 
 SIGHUP reloads the configuration. On SIGINT or SIGTERM, writes in flight finish first.`,
 		Example: `  toolgate serve --spec github=api.github.com.json --bearer-env GITHUB_TOKEN --filter 'github_issues_*'
@@ -60,12 +66,16 @@ SIGHUP reloads the configuration. On SIGINT or SIGTERM, writes in flight finish 
 			if !slices.Contains(modes, s.mode) {
 				return fmt.Errorf("there is no mode %q; use one of %s", s.mode, strings.Join(modes, ", "))
 			}
+			if err := s.guard.check(); err != nil {
+				return err
+			}
 			s.logger = a.logger
 			return s.run(cmd)
 		},
 	}
 	s.register(cmd)
 	s.registerScope(cmd)
+	s.guard.register(cmd)
 	cmd.Flags().StringVar(&s.address, "http", "", "listen at `ADDR`, such as :8080, which is on loopback")
 	cmd.Flags().StringArrayVar(&s.hosts, "allow-host", nil, "also answer a local proxy that passes on this host `NAME` (repeatable)")
 	choiceFlag(cmd, &s.mode, "mode", modes, "what the model is given")
@@ -85,25 +95,35 @@ func (s *service) run(cmd *cobra.Command) (err error) {
 			return err
 		}
 		defer listener.Close()
+		s.inbox = originOf(listener) + "/inbox"
 	}
 	first, err := s.open(ctx)
 	if err != nil {
 		return err
 	}
 	s.current.Store(first)
-	server := mcpserver.NewScoped(s.toolsFor, mcpserver.Options{
+	first.sendApproved()
+	mcp := mcpserver.NewScoped(s.toolsFor, mcpserver.Options{
 		Version: version(), Logger: s.logger, Hosts: s.hosts, MaxMessage: first.config.Limits.Resolved().Arguments + 1<<20,
 	})
-	s.server.Store(server)
+	s.server.Store(mcp)
 	s.retiring.Go(func() { s.reloadOn(ctx, hangups) })
 
 	if listener == nil {
-		err = errors.Join(server.ServeStdio(ctx, cmd.InOrStdin(), cmd.OutOrStdout()), server.Shutdown(context.WithoutCancel(ctx)))
+		err = errors.Join(mcp.ServeStdio(ctx, cmd.InOrStdin(), cmd.OutOrStdout()), mcp.Shutdown(context.WithoutCancel(ctx)))
 	} else {
 		routes := http.NewServeMux()
-		routes.Handle("/mcp", s.admit(server))
-		s.logger.Info("serving MCP at http://" + listener.Addr().String() + "/mcp")
-		err = serveHTTP(ctx, listener, routes, server.Shutdown, s.logger)
+		routes.Handle("/mcp", s.admit(mcp))
+		if first.gate != nil {
+			routes.Handle("/", checkHost(gateRoutes(s.localGate, first.config, s.logger), s.public, s.hosts))
+		}
+		s.logger.Info("serving MCP at " + originOf(listener) + "/mcp")
+		err = serveHTTP(ctx, listener, routes, func(ctx context.Context) error {
+			if local := s.localGate(); local != nil {
+				defer local.EndWaits()
+			}
+			return mcp.Shutdown(ctx)
+		}, s.logger)
 	}
 	stop()
 	s.retiring.Wait()
@@ -120,7 +140,7 @@ func (s *service) open(ctx context.Context) (*offering, error) {
 	if err != nil {
 		return nil, err
 	}
-	o := &offering{loaded: l, mode: s.mode}
+	o := &offering{loaded: l, mode: s.mode, unnamed: s.agent}
 	o.background, o.stop = context.WithCancel(ctx)
 	if s.address != "" {
 		o.keys, err = l.config.AgentKeys()
@@ -132,7 +152,7 @@ func (s *service) open(ctx context.Context) (*offering, error) {
 		_, err = l.config.Embedder()
 	}
 	if err == nil {
-		err = refuseUngated(l.config)
+		o.guarding, err = s.guard.open(ctx, l, o.agents(), s.inbox)
 	}
 	if err != nil {
 		o.close()
@@ -141,9 +161,11 @@ func (s *service) open(ctx context.Context) (*offering, error) {
 	return o, nil
 }
 
+func (s *service) localGate() *server.Server { return s.current.Load().gate }
+
 func (s *service) announce() {
-	if server := s.server.Load(); server != nil {
-		server.ToolsChanged()
+	if mcp := s.server.Load(); mcp != nil {
+		mcp.ToolsChanged()
 	}
 }
 
@@ -167,6 +189,10 @@ func (s *service) reload(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	if (next.gate == nil) != (s.localGate() == nil) {
+		next.close()
+		return errors.New("adding or removing gate.url needs a restart")
+	}
 	for name, reason := range next.catalog.Down() {
 		// A broken file is a mistake in this change, unless it was broken before.
 		if next.config.IsLocal(name) && s.current.Load().catalog.Down()[name] == nil {
@@ -175,6 +201,7 @@ func (s *service) reload(ctx context.Context) error {
 		}
 	}
 	s.retiring.Go(s.current.Swap(next).close)
+	next.sendApproved()
 	s.announce()
 	return nil
 }

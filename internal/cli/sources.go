@@ -57,6 +57,9 @@ type loaded struct {
 	catalog *catalog.Catalog
 	scopes  []catalog.Scope
 	logger  *slog.Logger
+
+	// credentials tells apart calls that would be sent as different callers.
+	credentials func(*toolgate.Tool, *toolgate.Call) string
 }
 
 // tools loads the sources for a command that runs once.
@@ -83,7 +86,7 @@ func (f *sourceFlags) load(ctx context.Context, logger *slog.Logger, how loading
 		return nil, err
 	}
 	couldHave := func(source catalog.Source) bool { return strings.HasPrefix(how.onlyFor, source.Name+"_") }
-	if f.configPath != "" && slices.ContainsFunc(sources, couldHave) {
+	if f.configPath != "" && len(l.config.Policy) == 0 && slices.ContainsFunc(sources, couldHave) { // a policy is checked against them all
 		sources = slices.DeleteFunc(sources, func(source catalog.Source) bool { return !couldHave(source) })
 	}
 	options := catalog.Options{Logger: logger, Changed: how.changed}
@@ -117,6 +120,9 @@ func (f *sourceFlags) describe(l *loaded) (sources []catalog.Source, err error) 
 		if l.config, err = config.Load(f.configPath); err != nil {
 			return nil, err
 		}
+		l.credentials = func(tool *toolgate.Tool, call *toolgate.Call) string {
+			return l.config.Credentials(tool.Provider(), call.Account)
+		}
 		if sources, l.missing, err = l.config.Catalog(l.logger); err == nil && len(sources) == 0 {
 			err = fmt.Errorf("%s has no sources", f.configPath)
 		}
@@ -124,7 +130,7 @@ func (f *sourceFlags) describe(l *loaded) (sources []catalog.Source, err error) 
 			err = config.CheckNames("source", f.scope.Providers, l.config.Sources)
 		}
 	case len(f.specs) > 0:
-		sources, err = f.sources(l.logger)
+		sources, err = f.sources(l)
 	default:
 		err = errors.New("name an OpenAPI document with --spec, or a configuration with --config")
 	}

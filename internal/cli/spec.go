@@ -45,11 +45,14 @@ func (f *specFlags) flagSet() *pflag.FlagSet {
 }
 
 // sources returns a source for each --spec.
-func (f *specFlags) sources(logger *slog.Logger) (sources []catalog.Source, err error) {
-	settings, err := f.settings(logger)
+func (f *specFlags) sources(l *loaded) (sources []catalog.Source, err error) {
+	settings, err := f.settings(l.logger)
 	if err != nil {
 		return nil, err
 	}
+	auth := settings.Auth
+	digest := config.Digest(auth.Bearer, auth.Basic, auth.APIKey, auth.APIKeys, auth.Headers, auth.Pin)
+	l.credentials = func(*toolgate.Tool, *toolgate.Call) string { return digest }
 	for _, spec := range f.specs {
 		source := openapi.Source{Location: spec, Settings: settings, CacheDir: config.CacheDir("documents")}
 		// A URL's own = comes after a slash, which no name has.

@@ -2,15 +2,12 @@ package config
 
 import (
 	"errors"
-	"slices"
 	"strconv"
 	"strings"
 	"time"
 
 	"go.yaml.in/yaml/v4"
 
-	"github.com/toolgate/toolgate"
-	"github.com/toolgate/toolgate/gate/server"
 	"github.com/toolgate/toolgate/internal/httpsend"
 )
 
@@ -24,6 +21,8 @@ type Gating struct {
 // Reviewer is one entry under reviewers.
 type Reviewer struct {
 	KeyEnv Variable `yaml:"key_env"`
+	Agents []string `yaml:"agents"`
+	Tools  []string `yaml:"tools"`
 }
 
 // Webhook is where an agent hears of decisions.
@@ -42,6 +41,10 @@ type Gate struct {
 	Retention     Period   `yaml:"retention"`
 	BodyTimeout   Period   `yaml:"body_timeout"`
 	Redact        []string `yaml:"redact"`
+
+	ReplyRetention Period   `yaml:"reply_retention"`
+	NotifyURLEnv   Variable `yaml:"notify_url_env"`
+	InboxURL       string   `yaml:"inbox_url"`
 }
 
 // Period is a length of time that may also be written in days. It is a flag's value too.
@@ -82,52 +85,21 @@ func (f *File) checkGating() error {
 	if f.Gate.URL != "" {
 		problems = append(problems, f.errorAt(httpsend.CheckBaseURL(f.Gate.URL), "gate", "url"))
 		fail(len(f.Policy) > 0, "the gate at gate.url applies its own policy, so this one would be ignored; keep one of them", "policy")
+		fail(f.Gate.NotifyURLEnv != "", "the gate at gate.url tells its own reviewers; move this to its configuration", "gate", "notify_url_env")
+	}
+	if f.Gate.InboxURL = strings.TrimRight(f.Gate.InboxURL, "/"); f.Gate.InboxURL != "" {
+		problems = append(problems, f.errorAt(httpsend.CheckBaseURL(f.Gate.InboxURL), "gate", "inbox_url"))
+		fail(!strings.HasSuffix(f.Gate.InboxURL, "/inbox"), "it must end in /inbox", "gate", "inbox_url")
 	}
 	fail((f.Gate.URL == "") != (f.Gate.KeyEnv == ""), "url and key_env go together", "gate")
 	for _, name := range keysInOrder(f, f.Reviewers, "reviewers") {
 		fail(f.Reviewers[name].KeyEnv == "", "it needs a key_env; 'toolgate key reviewer' makes a key", "reviewers", name)
+		problems = append(problems, f.errorAt(checkGlobs(f.Reviewers[name].Tools), "reviewers", name, "tools"),
+			f.errorAt(CheckNames("agent", f.Reviewers[name].Agents, f.Agents), "reviewers", name, "agents"))
 	}
 	for _, name := range keysInOrder(f, f.Agents, "agents") {
 		hook := f.Agents[name].Webhook
 		fail(hook != nil && (hook.URL == "" || hook.SecretEnv == ""), "it needs a url and a secret_env", "agents", name, "webhook")
 	}
 	return errors.Join(problems...)
-}
-
-// GateOptions reads the secrets and returns all of a gate's options but its store
-// and logger. tools are those of the sources, or nil.
-func (f *File) GateOptions(tools *toolgate.Set) (server.Options, error) {
-	rules, err := f.CompilePolicy(tools)
-	options := server.Options{
-		Policy: rules, ReviewExpiry: time.Duration(f.Gate.ReviewExpiry), TokenLifetime: time.Duration(f.Gate.TokenLifetime),
-		Retention: time.Duration(f.Gate.Retention), BodyTimeout: time.Duration(f.Gate.BodyTimeout), Redact: f.Gate.Redact,
-	}
-	secrets := secretReader{file: f}
-	for _, name := range keysInOrder(f, f.Agents, "agents") {
-		written := f.Agents[name]
-		agent := server.Agent{Name: name, Key: secrets.read(written.KeyEnv, "agents", name, "key_env"), Scope: written.GateScope(tools)}
-		if hook := written.Webhook; hook != nil {
-			agent.Webhook = &server.Webhook{URL: hook.URL, Secret: secrets.read(hook.SecretEnv, "agents", name, "webhook", "secret_env")}
-		}
-		options.Agents = append(options.Agents, agent)
-	}
-	for _, name := range keysInOrder(f, f.Reviewers, "reviewers") {
-		options.Reviewers = append(options.Reviewers, server.Reviewer{Name: name, Key: secrets.read(f.Reviewers[name].KeyEnv, "reviewers", name, "key_env")})
-	}
-	return options, errors.Join(err, errors.Join(secrets.missing...))
-}
-
-// GateScope is Scope for a gate, which is also asked about tools that are in no
-// source. Such a tool's provider is told by its prefix.
-func (a Agent) GateScope(tools *toolgate.Set) func(tool, account string) bool {
-	return func(name, account string) bool {
-		provides := func(provider string) bool {
-			if tools != nil && tools.Lookup(name) != nil {
-				return tools.Lookup(name).Provider() == provider
-			}
-			return strings.HasPrefix(name, provider+"_")
-		}
-		return toolgate.Globs(a.Tools).Match(name) && (a.Providers == nil || slices.ContainsFunc(a.Providers, provides)) &&
-			(a.Accounts == nil || account == "" || slices.Contains(a.Accounts, account))
-	}
 }

@@ -1,7 +1,9 @@
 package config
 
 import (
+	"crypto/sha256"
 	"errors"
+	"fmt"
 	"maps"
 	"net/url"
 	"slices"
@@ -40,6 +42,7 @@ type secretReader struct {
 	file    *File
 	keys    []string
 	missing []error
+	seen    [][2]string // each variable that was read, and its value
 }
 
 func (r *secretReader) fail(err error, keys ...string) {
@@ -50,6 +53,9 @@ func (r *secretReader) read(variable Variable, keys ...string) string {
 	secret, err := variable.Value()
 	if err != nil {
 		r.fail(err, keys...)
+	}
+	if variable != "" {
+		r.seen = append(r.seen, [2]string{string(variable), secret})
 	}
 	return secret
 }
@@ -114,6 +120,32 @@ func (id Identity) check() error {
 		return errors.New("oauth2 needs token_url, client_secret_env, and one of client_id and client_id_env")
 	}
 	return nil
+}
+
+// Credentials returns a digest of who a source's calls are sent as. A named account
+// is known by its variables' names, so its keys can be rotated while calls wait.
+// Without one, only the values tell a test key from a live one.
+func (f *File) Credentials(source, account string) string {
+	s, secrets := f.Sources[source], secretReader{file: f}
+	secrets.account(s.Identity)
+	secrets.account(s.Accounts[account].Identity)
+	secrets.environment(s.Accounts[account].Env)
+	var command []string
+	if s.MCP != nil {
+		secrets.environment(s.MCP.Env)
+		command = s.MCP.Command
+	}
+	if account != "" {
+		for i := range secrets.seen {
+			secrets.seen[i][1] = ""
+		}
+	}
+	return Digest(command, secrets.seen)
+}
+
+// Digest stands for some secrets, in maps, lists or text.
+func Digest(secrets ...any) string {
+	return fmt.Sprintf("%x", sha256.Sum256(fmt.Appendf(nil, "%q", secrets)))
 }
 
 // noTokens stands in for credentials that are not set, so that nothing is sent without them.

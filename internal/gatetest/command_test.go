@@ -157,7 +157,4 @@ policy:
 		assert.Equal(t, want, must(g.agent.RequestDecision(t.Context(), "order", request)).Reason, call)
 	}
 	assert.Contains(t, s.run(1, "toolgate gate check --config toolgate.yaml --agent support bank_refund"), "outside the scope")
-	for _, command := range []string{`call bank_refund --args '{"amount": 1}'`, "serve --provider bank"} {
-		assert.Contains(t, s.run(2, "NOT_SET=x toolgate "+command+" --config toolgate.yaml"), "does not enforce")
-	}
 }

@@ -1,0 +1,86 @@
+package config
+
+import (
+	"cmp"
+	"errors"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/toolgate/toolgate"
+	"github.com/toolgate/toolgate/gate"
+	"github.com/toolgate/toolgate/gate/server"
+)
+
+// GateOptions returns all of a gate's options but its store and logger. tools are
+// those of the sources, or nil, and inbox is the default of gate.inbox_url. A gate
+// that is not served reads no keys, so an agent's process need not hold a reviewer's.
+func (f *File) GateOptions(tools *toolgate.Set, inbox string, served bool) (server.Options, error) {
+	secrets := secretReader{file: f}
+	options := f.reviewOptions(&secrets, served)
+	options.Retention = time.Duration(f.Gate.Retention)
+	if f.Gate.NotifyURLEnv != "" {
+		options.Announce = &server.Announce{URL: secrets.read(f.Gate.NotifyURLEnv, "gate", "notify_url_env"), InboxURL: cmp.Or(f.Gate.InboxURL, inbox)}
+	}
+	for _, name := range keysInOrder(f, f.Agents, "agents") {
+		written := f.Agents[name]
+		agent := server.Agent{Name: name, Scope: written.GateScope(tools)}
+		if served {
+			agent.Key = secrets.read(written.KeyEnv, "agents", name, "key_env")
+		}
+		if hook := written.Webhook; served && hook != nil {
+			agent.Webhook = &server.Webhook{URL: hook.URL, Secret: secrets.read(hook.SecretEnv, "agents", name, "webhook", "secret_env")}
+		}
+		options.Agents = append(options.Agents, agent)
+	}
+	var err error
+	options.Policy, err = f.CompilePolicy(tools)
+	return options, errors.Join(err, errors.Join(secrets.missing...))
+}
+
+// InboxOptions are those of a gate that only reviewers use.
+func (f *File) InboxOptions() (server.Options, error) {
+	secrets := secretReader{file: f}
+	options := f.reviewOptions(&secrets, true)
+	return options, errors.Join(secrets.missing...)
+}
+
+func (f *File) reviewOptions(secrets *secretReader, served bool) server.Options {
+	options := server.Options{
+		ReviewExpiry: time.Duration(f.Gate.ReviewExpiry), TokenLifetime: time.Duration(f.Gate.TokenLifetime),
+		BodyTimeout: time.Duration(f.Gate.BodyTimeout), Redact: f.Gate.Redact,
+	}
+	for _, name := range keysInOrder(f, f.Reviewers, "reviewers") {
+		written := f.Reviewers[name]
+		reviewer := server.Reviewer{Name: name, Agents: written.Agents, Tools: written.Tools}
+		if served {
+			reviewer.Key = secrets.read(written.KeyEnv, "reviewers", name, "key_env")
+		}
+		options.Reviewers = append(options.Reviewers, reviewer)
+	}
+	return options
+}
+
+// RemoteGate returns a client of the gate at gate.url.
+func (f *File) RemoteGate() (*gate.Client, error) {
+	key, err := f.Gate.KeyEnv.Value()
+	if err != nil {
+		return nil, f.errorAt(err, "gate", "key_env")
+	}
+	return gate.NewClient(gate.Options{URL: f.Gate.URL, Key: key})
+}
+
+// GateScope is Scope for a gate, which is also asked about tools that are in no
+// source. Such a tool's provider is told by its prefix.
+func (a Agent) GateScope(tools *toolgate.Set) func(tool, account string) bool {
+	return func(name, account string) bool {
+		provides := func(provider string) bool {
+			if tools != nil && tools.Lookup(name) != nil {
+				return tools.Lookup(name).Provider() == provider
+			}
+			return strings.HasPrefix(name, provider+"_")
+		}
+		return toolgate.Globs(a.Tools).Match(name) && (a.Providers == nil || slices.ContainsFunc(a.Providers, provides)) &&
+			(a.Accounts == nil || account == "" || slices.Contains(a.Accounts, account))
+	}
+}
