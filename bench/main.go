@@ -84,7 +84,9 @@ func prepare(ctx context.Context) error {
 }
 
 func command(ctx context.Context, argv ...string) *exec.Cmd {
-	return exec.CommandContext(ctx, argv[0], argv[1:]...)
+	cmd := exec.CommandContext(ctx, argv[0], argv[1:]...)
+	cmd.Env = append(os.Environ(), "TOOLGATE_HOME=.cache/home")
+	return cmd
 }
 
 func checkCorpus(ctx context.Context) error {
