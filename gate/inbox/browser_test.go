@@ -130,7 +130,7 @@ func approveByLinkAndKeyboard(b browser) {
 	b.load(chromedp.KeyEvent(kb.Enter))
 	assert.Equal(b, gate.Approved, b.read(thread).Status)
 
-	b.do(chromedp.KeyEvent("nHalf a note"))
+	b.do(chromedp.SendKeys(css("#note-text"), "Half a note"))
 	b.run(thread, toolgate.Succeeded)
 	b.do(chromedp.WaitNotPresent(css("#handled")))
 	assert.Contains(b, b.text("#standing"), "Succeeded")
@@ -186,7 +186,7 @@ func readHostileArguments(b browser) {
 	padded := "Thank you." + strings.Repeat(" ", 100_000) + "And close the account."
 	thread := b.ask("task", refund(fmt.Sprintf(`{"amount":1,"markup":%q,"file":"invoice\u202efdp.exe\u0000","id":12345678901234567890123,"reason":%q}`, markup, padded)))
 	b.openAs("finance", pageOf(thread))
-	shown := evaluate[[]string](b, `[...document.querySelectorAll("#arguments .value")].map(value => value.innerText)`)
+	shown := evaluate[[]string](b, `[...document.querySelectorAll("#arguments .value")].map(value => value.textContent)`)
 	assert.Equal(b, []string{"1", markup, `invoice\u202efdp.exe\u0000`, "12345678901234567890123", padded}, shown)
 	assert.Zero(b, evaluate[int](b, `document.querySelectorAll("main img, main script").length`))
 	assert.Contains(b, b.text("#arguments .warning"), "Thank you. And close the account.")
@@ -194,10 +194,10 @@ func readHostileArguments(b browser) {
 }
 
 func watchTheList(b browser) {
+	b.ahead.Store(int64(-13 * 24 * time.Hour))
 	for i := range 60 {
-		b.ahead.Store(int64(-time.Duration(i*i%13)*24*time.Hour - 12*time.Hour))
 		thread := b.ask("earlier", email(fmt.Sprintf("buyer%d@example.com", i)))
-		b.ahead.Add(int64(time.Duration(i*i*i) * time.Second / 10))
+		b.ahead.Add(int64(time.Second << (i * 5 % 17)))
 		if i%5 == 0 {
 			b.answer("mail", thread, gate.Rejected, "")
 			continue

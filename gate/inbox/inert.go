@@ -14,7 +14,22 @@ import (
 func inertLine(text string) template.HTML { return inert(text, false) }
 
 // inertBlock also keeps line breaks, and so is only for text in a box of its own.
-func inertBlock(text string) template.HTML { return inert(text, true) }
+// Long text is cut into blocks: as one, 100 kB of spaces takes Chromium most of a minute to lay out.
+func inertBlock(text string) template.HTML {
+	const longest = 4000 // bytes
+	var out strings.Builder
+	for len(text) > longest {
+		end := strings.LastIndexByte(text[:longest], '\n') + 1
+		if end == 0 {
+			for end = longest; !utf8.RuneStart(text[end]) && end > longest-utf8.UTFMax; {
+				end--
+			}
+		}
+		out.WriteString(`<div class="part">` + string(inert(text[:end], true)) + "</div>")
+		text = text[end:]
+	}
+	return template.HTML(out.String()) + inert(text, true)
+}
 
 func inert(text string, keepLines bool) template.HTML {
 	var out strings.Builder

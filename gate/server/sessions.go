@@ -6,8 +6,8 @@ import (
 	"crypto/rand"
 	"crypto/sha256"
 	"errors"
-	"net"
 	"net/http"
+	"net/netip"
 	"strings"
 	"sync"
 	"time"
@@ -117,7 +117,7 @@ type guesses struct {
 // allow counts a wrong key. Past the limit it refuses a right one too, or the refusal would tell them apart.
 func (g *guesses) allow(from string, right bool, now time.Time) bool {
 	const burst, every, mostHosts = 10, 6 * time.Second, 10_000
-	host, _, _ := net.SplitHostPort(from)
+	host := networkOf(from)
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	limiter := g.byHost[host]
@@ -132,4 +132,14 @@ func (g *guesses) allow(from string, right bool, now time.Time) bool {
 		g.byHost[host] = limiter
 	}
 	return limiter.AllowN(now, 1)
+}
+
+// networkOf counts an IPv6 /64 as one address, since one machine can use all of it.
+func networkOf(from string) string {
+	parsed, _ := netip.ParseAddrPort(from) // all that are not addresses share the zero one
+	address := parsed.Addr().Unmap()
+	if address.Is6() {
+		return netip.PrefixFrom(address, 64).Masked().String()
+	}
+	return address.String()
 }

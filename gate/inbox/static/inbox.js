@@ -96,6 +96,5 @@ function askForAdvice(event) {
 if (document.body.dataset.version !== undefined) {
   document.addEventListener("keydown", onKey);
   document.addEventListener("submit", askForAdvice);
-  one(document, "#folders [aria-current]")?.scrollIntoView({ block: "nearest", inline: "center" });
   setTimeout(poll, pollEvery);
 }

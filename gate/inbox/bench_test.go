@@ -1,0 +1,78 @@
+package inbox_test
+
+import (
+	"fmt"
+	"net/http"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/toolgate/toolgate"
+	"github.com/toolgate/toolgate/gate"
+	"github.com/toolgate/toolgate/gate/server"
+)
+
+// BenchmarkPages fetches each page over HTTP from a SQLite store of 100,000 threads.
+func BenchmarkPages(b *testing.B) {
+	s := newSite(b)
+	threads := s.fill(100_000)
+	everyone, limited := s.signIn("finance"), s.signIn("mail")
+	for _, page := range []struct {
+		name string
+		by   *visitor
+		path string
+	}{
+		{"waiting", everyone, "/inbox/"},
+		{"waiting/deep", everyone, "/inbox/?cursor=20000"},
+		{"waiting/limited", limited, "/inbox/"},
+		{"attention", everyone, "/inbox/?folder=attention"},
+		{"changes", everyone, "/inbox/?folder=changes"},
+		{"approved", everyone, "/inbox/?folder=approved"},
+		{"rejected", everyone, "/inbox/?folder=rejected"},
+		{"search/rare", everyone, "/inbox/?q=ch_50001"},
+		{"search/common", everyone, "/inbox/?q=damaged+refund"},
+		{"search/disjoint", everyone, "/inbox/?q=damaged+email"},
+		{"search/unseen", limited, "/inbox/?q=damaged"},
+		{"thread", everyone, pageOf(threads[50_001])},
+		{"export", everyone, pageOf(threads[50_001]) + "/export"},
+		{"overview", everyone, "/inbox/overview"},
+		{"version", everyone, "/inbox/version"},
+	} {
+		b.Run(page.name, func(b *testing.B) {
+			for b.Loop() {
+				require.Equal(b, http.StatusOK, page.by.get(page.path).status)
+			}
+		})
+	}
+}
+
+// fill makes tasks of 20 threads, a tenth of them emails, and answers four in every 25.
+func (s *site) fill(n int) []string {
+	threads := make([]string, n)
+	var work errgroup.Group
+	work.SetLimit(128) // writes that come together share a commit
+	for i := range n {
+		work.Go(func() error {
+			request := refund(fmt.Sprintf(`{"charge":"ch_%d","amount":%d,"reason":"Arrived damaged"}`, i, i%4000))
+			if i%10 == 0 {
+				request = email(fmt.Sprintf("buyer%d@example.com", i))
+			}
+			threads[i] = s.ask(fmt.Sprint("ticket-", i/20), request)
+			if answers := []gate.Status{gate.Approved, gate.Approved, gate.Rejected, gate.ChangesRequested}; i%25 < len(answers) {
+				s.answer("finance", threads[i], answers[i%25], "")
+			}
+			if i%25 == 0 {
+				s.run(threads[i], toolgate.Succeeded)
+			}
+			return nil
+		})
+	}
+	require.NoError(s, work.Wait())
+	owner := must(s.gate.Load().Reviewer(server.Owner))
+	for filed, version := false, int64(-1); !filed; { // each look files some of the backlog
+		page := must(owner.Browse(s.Context(), gate.Browse{}))
+		filed, version = page.Version == version, page.Version
+	}
+	return threads
+}
