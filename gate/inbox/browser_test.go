@@ -93,7 +93,7 @@ func (b browser) look(name string) {
 	for _, screen := range []struct {
 		name, scheme  string
 		width, height int64
-	}{{"phone", "light", 390, 844}, {"dark", "dark", 1280, 800}, {"desktop", "light", 1280, 800}} {
+	}{{"phone", "light", 390, 844}, {"dark", "dark", 1280, 800}, {"desktop", "light", 1280, 1012}} {
 		b.do(chromedp.EmulateViewport(screen.width, screen.height))
 		must(chromedp.Call(b.tab, emulation.SetEmulatedMedia, emulation.SetEmulatedMediaParams{
 			Features: []*emulation.MediaFeature{{Name: "prefers-color-scheme", Value: screen.scheme}},
@@ -190,11 +190,11 @@ func readHostileArguments(b browser) {
 	assert.Equal(b, []string{"1", markup, `invoice\u202efdp.exe\u0000`, "12345678901234567890123", padded}, shown)
 	assert.Zero(b, evaluate[int](b, `document.querySelectorAll("main img, main script").length`))
 	assert.Contains(b, b.text("#arguments .warning"), "Thank you. And close the account.")
+	assert.Greater(b, evaluate[int](b, `document.querySelector("#arguments .long").scrollHeight`), 10_000, "the padding takes room")
 	b.look("hostile")
 }
 
 func watchTheList(b browser) {
-	b.ahead.Store(int64(-13 * 24 * time.Hour))
 	for i := range 60 {
 		thread := b.ask("earlier", email(fmt.Sprintf("buyer%d@example.com", i)))
 		b.ahead.Add(int64(time.Second << (i * 5 % 17)))
@@ -205,7 +205,6 @@ func watchTheList(b browser) {
 		b.answer("mail", thread, gate.Approved, "")
 		b.run(thread, toolgate.Succeeded)
 	}
-	b.ahead.Store(0)
 	b.openAs("finance", "/inbox/")
 	assert.Contains(b, b.text("#threads"), "No call is waiting")
 	b.ask("task", refund(`{"charge":"ch_3Pq81","amount":7400,"reason":"Two pallets arrived damaged"}`))

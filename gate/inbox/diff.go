@@ -60,11 +60,12 @@ func appendMembers(changes []change, prefix string, before, after rawjson.Value,
 	for name, is := range after.Members() {
 		was := earlier[name]
 		delete(earlier, name)
-		if was.Kind() == rawjson.Object && is.Kind() == rawjson.Object && depth < deepest {
+		switch {
+		case was.Kind() == rawjson.Object && is.Kind() == rawjson.Object && depth < deepest:
 			changes = appendMembers(changes, words.Clip(prefix+name, longestPrefix)+".", was, is, depth+1)
-		} else if was.Exists() {
+		case was.Exists():
 			changes = appendChange(changes, prefix+name, indented(was), indented(is))
-		} else {
+		default:
 			changes = appendChange(changes, prefix+name, "", indented(is))
 		}
 	}
