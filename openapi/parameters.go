@@ -125,8 +125,10 @@ func (s *signature) argumentOf(p parameter) argument {
 	return a
 }
 
+var wordJoiners = strings.NewReplacer("-", "", "_", "")
+
 func isIdempotencyHeader(name string) bool {
-	name = strings.NewReplacer("-", "", "_", "").Replace(strings.ToLower(name))
+	name = wordJoiners.Replace(strings.ToLower(name))
 	return strings.HasSuffix(name, "idempotencykey") || strings.HasSuffix(name, "idempotencytoken")
 }
 
