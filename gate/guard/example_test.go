@@ -38,7 +38,7 @@ func Example() {
 
 	var thread string
 	_, err := guarded.Call(ctx, "refund", Refund{Amount: 250})
-	if held, ok := errors.AsType[*toolgate.Held](err); ok {
+	if held := (*toolgate.Held)(nil); errors.As(err, &held) {
 		thread = held.ThreadID
 		fmt.Println(held.Status)
 	}

@@ -184,7 +184,7 @@ func (w *world) stall() (arrived <-chan struct{}, release func()) {
 	w.answerWith(func(reply http.ResponseWriter, _ *http.Request) {
 		in <- struct{}{}
 		<-out
-		io.WriteString(reply, `{"id":1}`)
+		fmt.Fprint(reply, `{"id":1}`)
 	})
 	release = sync.OnceFunc(func() { close(out) })
 	w.Cleanup(release)
@@ -213,6 +213,11 @@ func (w *world) held(_ *toolgate.Result, err error) *toolgate.Held {
 	require.True(w, ok, "the call is not held: %v", err)
 	assert.Equal(w, toolgate.NotSent, toolgate.OutcomeOf(err))
 	return held
+}
+
+func (w *world) stillHeld(result *toolgate.Result, err error) {
+	w.Helper()
+	assert.Equal(w, toolgate.PendingReview, w.held(result, err).Status)
 }
 
 // hold makes a refund that waits for a person, and returns its thread.

@@ -107,7 +107,7 @@ func (g *Guard) revise(ctx context.Context, r *record, tool *toolgate.Tool, args
 	defer g.hold(ctx, r)()
 	if repeated { // sending it again would void the approvals so far
 		if decision, err := g.options.Gate.GetDecision(ctx, gate.Query{ThreadID: r.Thread}); err != nil || decision.Status != gate.ChangesRequested {
-			return r, nil //nolint:nilerr // resuming says what is wrong with the gate
+			return r, nil // resuming says what is wrong with the gate
 		}
 	}
 	earlier := r.Revised
@@ -139,7 +139,8 @@ type resumeInput struct {
 }
 
 // ResumeTool returns resume_call, by which a model learns what became of a held call
-// to one of tools, or revises it. It cannot approve anything.
+// to one of tools, or revises it. It cannot approve anything. Add it to a set after
+// [Guard.Protect], or it is itself held.
 func (g *Guard) ResumeTool(tools *toolgate.Set) *toolgate.Tool {
 	const description = "Get the outcome of a call that is held for a person, waiting up to 45 seconds for their decision. " +
 		"It never runs a call twice, so it is safe to repeat. If the reviewer asked for changes, give the revised arguments."

@@ -3,7 +3,6 @@ package guard_test
 import (
 	"context"
 	"fmt"
-	"io"
 	"net/http"
 	"net/http/httptest"
 	"runtime"
@@ -53,7 +52,7 @@ func TestAFailureIsRecordedAndNotTriedAgain(t *testing.T) {
 		for status, outcome := range map[int]toolgate.Outcome{http.StatusPaymentRequired: toolgate.Failed, http.StatusBadGateway: toolgate.Unknown} {
 			w.answerWith(func(out http.ResponseWriter, _ *http.Request) {
 				out.WriteHeader(status)
-				io.WriteString(out, `{"error":"no funds","password":"hunter2"}`)
+				fmt.Fprint(out, `{"error":"no funds","password":"hunter2"}`)
 			})
 			thread := w.hold(g, large)
 			w.approve(thread)
@@ -80,7 +79,7 @@ func TestApprovedCallsAreSentWithNobodyWaiting(t *testing.T) {
 		w.eventually(func() bool { return w.thread(approved).Outcome == toolgate.Succeeded })
 		assert.True(w, w.succeeds(g.Protect(w.tools).Call(w.Context(), "refund", large)).Repeat, "its answer was still owed")
 		w.succeeds(g.Resume(w.Context(), w.tools, approved))
-		w.held(g.Resume(w.Context(), w.tools, waiting))
+		w.stillHeld(g.Resume(w.Context(), w.tools, waiting))
 		assert.Equal(w, []string{large}, w.sent())
 	})
 }
@@ -194,7 +193,7 @@ func TestATamperedCallIsNotSent(t *testing.T) {
 		for i, change := range [][]string{{`"task":`, `"unasked":true,"task":`}, {`"thread":`, `"unasked":true,"was":`}} {
 			unapproved := w.hold(g, fmt.Sprintf(`{"amount":%d}`, 300+i))
 			w.tamper(unapproved, change...)
-			w.held(g.Resume(w.Context(), w.tools, unapproved))
+			w.stillHeld(g.Resume(w.Context(), w.tools, unapproved))
 		}
 		assert.Empty(w, w.sent())
 	})
@@ -273,7 +272,7 @@ func TestARevisionIsReviewedAndIsWhatIsSent(t *testing.T) {
 		_, err := revise(`{"amount":"less"}`)
 		require.ErrorIs(w, err, toolgate.ErrInvalidArguments)
 
-		w.held(revise(`{"body":{"amount":7}}`))
+		w.stillHeld(revise(`{"body":{"amount":7}}`))
 		for range 2 {
 			assert.Equal(w, toolgate.PendingReview, w.held(revise(small)).Status, "policy would have allowed it")
 			assert.Equal(w, 3, w.thread(thread).Revision)

@@ -28,7 +28,7 @@ const (
 // the approvals at once; a slow round of the threads finds the rest.
 func (g *Guard) SendApproved(tools func() *toolgate.Set) {
 	g.chores.Go(func() {
-		w := watcher{Guard: g, tools: tools, listing: true}
+		w := watcher{Guard: g, tools: tools, listing: true, tried: map[string]bool{}}
 		w.sending.SetLimit(sentAtOnce)
 		defer w.sending.Wait() //nolint:errcheck // its functions return no error
 		for sleep(g.life, watchEvery, nil) {
@@ -49,7 +49,8 @@ type watcher struct {
 	sending errgroup.Group
 	listing bool // the gate can list its unspent approvals
 	swept   time.Time
-	after   string // the id that the round has reached
+	tried   map[string]bool // threads, since the last sweep: one that cannot be sent is not loaded at every turn
+	after   string          // the id that the round has reached
 }
 
 func (w *watcher) sendUnspent() {
@@ -61,7 +62,9 @@ func (w *watcher) sendUnspent() {
 		if w.listing = decision.Target != nil || !decision.ExpiresAt.IsZero(); !w.listing { // another gate, which lists all its history
 			return
 		}
-		w.finish(decision.ThreadID)
+		if !w.tried[decision.ThreadID] {
+			w.finish(decision.ThreadID)
+		}
 	}
 }
 
@@ -70,6 +73,7 @@ func (w *watcher) sweep() {
 	var id, thread string
 	var threads []string
 	w.swept = time.Now()
+	clear(w.tried)
 	_ = w.db.Read(w.life).Each(`SELECT id, thread FROM calls WHERE agent = $1 AND held = 1 AND id > $2 ORDER BY id LIMIT $3`, // a failure is tried again
 		store.Args{w.options.Agent, w.after, sweptAtOnce}, func() bool {
 			threads = append(threads, thread)
@@ -113,6 +117,7 @@ func (w *watcher) finish(thread string) {
 	if !free {
 		return
 	}
+	w.tried[thread] = true
 	w.sending.Go(func() error {
 		r, tool, err := w.find(w.life, w.tools(), thread)
 		if err != nil || r.Answer != nil { // another process may have the tool
