@@ -29,7 +29,7 @@ type Call struct {
 	Preview
 
 	Args         json.RawMessage `json:"mapped_args"`   // flat, after transformers
-	OriginalArgs json.RawMessage `json:"original_args"` // as the caller gave them
+	OriginalArgs json.RawMessage `json:"original_args"` // flat, before transformers
 
 	// IdempotencyKey is made once, so that every sending of this call has the same.
 	IdempotencyKey string `json:"idempotency_key,omitempty"`
@@ -106,7 +106,7 @@ func (t *Tool) assemble(ctx context.Context, c *checker, given rawjson.Value, ch
 	}
 	call := &Call{
 		Version: callVersion, Tool: t.name, Effect: t.effect, Account: account.ID, BaseURL: account.BaseURL,
-		Args: own, OriginalArgs: given.Append(nil), Select: chosen.filter, SelectArgument: chosen.selectArgument,
+		Args: own, OriginalArgs: own, Select: chosen.filter, SelectArgument: chosen.selectArgument,
 	}
 	if err := t.checkPinned(c, c.checkShown, rawjson.Trusted(own), account); err != nil {
 		return nil, err

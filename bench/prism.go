@@ -19,7 +19,11 @@ import (
 // checkPrism sends requests to Prism, which judges them by the same documents.
 func checkPrism(ctx context.Context) error {
 	const sample = 50
-	for _, document := range []string{github, directory + "twilio.com/api.json"} {
+	for _, mock := range []struct{ document, contentType, wrongBody string }{
+		{github, "application/json", `{"other":1}`},
+		{directory + "twilio.com/api.json", "application/x-www-form-urlencoded", "other=1"},
+	} {
+		document := mock.document
 		url, stop, err := startServer(ctx, func(port string) []string {
 			return []string{"node", packages + "@stoplight/prism-cli/dist/index.js", "mock", "--multiprocess=false", "-h", "127.0.0.1", "-p", port, document}
 		})
@@ -33,7 +37,7 @@ func checkPrism(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		if err := checkPrismRefuses(ctx, url, tools); err != nil {
+		if err := checkPrismRefuses(ctx, url, tools, mock.contentType, mock.wrongBody); err != nil {
 			return err
 		}
 		random, all, accepted := rand.New(rand.NewPCG(1, 2)), slices.Collect(tools.All()), 0
@@ -49,17 +53,18 @@ func checkPrism(ctx context.Context) error {
 	return nil
 }
 
-// checkPrismRefuses is the control: a request that lacks its required body must not pass.
-func checkPrismRefuses(ctx context.Context, url string, tools *toolgate.Set) error {
+// checkPrismRefuses is the control: a body that lacks a required field must not pass.
+func checkPrismRefuses(ctx context.Context, url string, tools *toolgate.Set, contentType, body string) error {
 	for tool := range tools.All() {
 		params, _ := tool.Params()
 		if !slices.ContainsFunc(params, func(p toolgate.Param) bool { return p.In == "body" && p.Required }) {
 			continue
 		}
-		request, err := http.NewRequestWithContext(ctx, tool.Method(), url+strings.NewReplacer("{", "", "}", "").Replace(tool.Path()), nil)
+		request, err := http.NewRequestWithContext(ctx, tool.Method(), url+strings.NewReplacer("{", "", "}", "").Replace(tool.Path()), strings.NewReader(body))
 		if err != nil {
 			return err
 		}
+		request.Header.Set("Content-Type", contentType)
 		request.SetBasicAuth("user", "password")
 		response, err := http.DefaultClient.Do(request)
 		if err != nil {
@@ -70,7 +75,7 @@ func checkPrismRefuses(ctx context.Context, url string, tools *toolgate.Set) err
 		}
 		break
 	}
-	return errors.New("the mock did not refuse a request with no body, so its acceptance shows nothing")
+	return errors.New("the mock did not refuse a wrong body, so its acceptance shows nothing")
 }
 
 // tryOnPrism gives the required arguments and, where they can go together, half of the others.

@@ -271,6 +271,20 @@ func TestARuleHoldsHoweverTheCallCame(t *testing.T) {
 	})
 }
 
+func TestATransformerCannotMakeARetryLookNew(t *testing.T) {
+	remotely(t, func(w *world) {
+		next := 200
+		drifting := toolgate.Transform("dollars", "", func(context.Context, int) (Refund, error) {
+			next++
+			return Refund{next}, nil
+		})
+		tools := w.open().Protect(w.load(toolgate.Settings{Transformers: []toolgate.Transformer{drifting}}))
+		first := w.held(tools.Call(w.Context(), "refund", `{"dollars":2}`)).ThreadID
+		assert.Equal(w, first, w.held(tools.Call(w.Context(), "refund", `{"dollars":2,"_select":".id"}`)).ThreadID)
+		assert.NotEqual(w, first, w.held(tools.Call(w.Context(), "refund", `{"dollars":3}`)).ThreadID)
+	})
+}
+
 func TestAFileStandsAsItsNameSizeAndHash(t *testing.T) {
 	remotely(t, func(w *world) {
 		for _, content := range []string{"plain words", `a text with "base64": in it`, strings.Repeat("\xff\x00", 400_000)} {

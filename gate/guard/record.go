@@ -121,12 +121,13 @@ func (g *Guard) identityOf(tool *toolgate.Tool, call *toolgate.Call) string {
 	return g.options.Identity(tool, call)
 }
 
-// fingerprint is the same for calls that would do the same, however their arguments are ordered.
+// fingerprint is the same for calls that ask the same, however their arguments are ordered.
+// It ignores transformers, since one that adds a time or an id would make a retry look new.
 func (g *Guard) fingerprint(r *record) []byte {
 	if r.Fingerprint != nil {
 		return r.Fingerprint
 	}
-	args, _ := jsontext.AppendFormat(nil, []byte(r.Call.Args), jsontext.ReorderRawObjects(true)) // they have been validated
+	args, _ := jsontext.AppendFormat(nil, []byte(r.Call.OriginalArgs), jsontext.ReorderRawObjects(true)) // they have been validated
 	hash := sha256.New()
 	fmt.Fprintf(hash, "%q %q %q %q %q ", g.options.Agent, r.Identity, r.Call.Tool, r.Call.Account, r.Call.BaseURL)
 	hash.Write(args)

@@ -65,7 +65,7 @@ func (g *Guard) find(ctx context.Context, tools *toolgate.Set, thread string) (*
 		tool, _ = tools.ToolFor(r.Call) // out of reach reads the same as absent
 	}
 	if tool == nil {
-		return nil, nil, &toolgate.Error{Outcome: toolgate.NotSent, Err: ErrNoSuchThread}
+		return nil, nil, &toolgate.Error{Outcome: toolgate.Unknown, Err: ErrNoSuchThread} // it may have run and been forgotten
 	}
 	if r.Identity != g.identityOf(tool, r.Call) {
 		elsewhere := notSent(r.Call, errors.New("it was held under other credentials than this process has; resume it where it was made"))
