@@ -19,9 +19,9 @@ import (
 // checkPrism sends requests to Prism, which judges them by the same documents.
 func checkPrism(ctx context.Context) error {
 	const sample = 50
-	for _, mock := range []struct{ document, contentType, wrongBody string }{
-		{github, "application/json", `{"other":1}`},
-		{directory + "twilio.com/api.json", "application/x-www-form-urlencoded", "other=1"},
+	for _, mock := range []struct{ document, path, contentType, wrongBody string }{
+		{github, "/repos/acme/hello/labels", "application/json", `{"other":1}`},
+		{directory + "twilio.com/api.json", "/2010-04-01/Accounts/AC" + strings.Repeat("a", 32) + "/Addresses.json", "application/x-www-form-urlencoded", "other=1"},
 	} {
 		document := mock.document
 		url, stop, err := startServer(ctx, func(port string) []string {
@@ -37,7 +37,7 @@ func checkPrism(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		if err := checkPrismRefuses(ctx, url, tools, mock.contentType, mock.wrongBody); err != nil {
+		if err := checkPrismRefuses(ctx, url+mock.path, mock.contentType, mock.wrongBody); err != nil {
 			return err
 		}
 		random, all, accepted := rand.New(rand.NewPCG(1, 2)), slices.Collect(tools.All()), 0
@@ -54,28 +54,21 @@ func checkPrism(ctx context.Context) error {
 }
 
 // checkPrismRefuses is the control: a body that lacks a required field must not pass.
-func checkPrismRefuses(ctx context.Context, url string, tools *toolgate.Set, contentType, body string) error {
-	for tool := range tools.All() {
-		params, _ := tool.Params()
-		if !slices.ContainsFunc(params, func(p toolgate.Param) bool { return p.In == "body" && p.Required }) {
-			continue
-		}
-		request, err := http.NewRequestWithContext(ctx, tool.Method(), url+strings.NewReplacer("{", "", "}", "").Replace(tool.Path()), strings.NewReader(body))
-		if err != nil {
-			return err
-		}
-		request.Header.Set("Content-Type", contentType)
-		request.SetBasicAuth("user", "password")
-		response, err := http.DefaultClient.Do(request)
-		if err != nil {
-			return err
-		}
-		if err := response.Body.Close(); err != nil || response.StatusCode >= http.StatusBadRequest {
-			return err
-		}
-		break
+func checkPrismRefuses(ctx context.Context, url, contentType, body string) error {
+	request, err := http.NewRequestWithContext(ctx, http.MethodPost, url, strings.NewReader(body))
+	if err != nil {
+		return err
 	}
-	return errors.New("the mock did not refuse a wrong body, so its acceptance shows nothing")
+	request.Header.Set("Content-Type", contentType)
+	request.SetBasicAuth("user", "password")
+	response, err := http.DefaultClient.Do(request)
+	if err != nil {
+		return err
+	}
+	if response.StatusCode != http.StatusUnprocessableEntity {
+		err = fmt.Errorf("the mock answered a wrong body with %s, so its acceptance shows nothing", response.Status)
+	}
+	return errors.Join(err, response.Body.Close())
 }
 
 // tryOnPrism gives the required arguments and, where they can go together, half of the others.
