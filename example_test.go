@@ -9,19 +9,19 @@ import (
 
 	"github.com/toolgate/toolgate"
 	"github.com/toolgate/toolgate/catalog"
-	"github.com/toolgate/toolgate/examples/shop"
 	"github.com/toolgate/toolgate/openapi"
+	"github.com/toolgate/toolgate/sandbox"
 	"github.com/toolgate/toolgate/search"
 )
 
 var ctx = context.Background()
 
 func Example() {
-	api := httptest.NewServer(shop.New())
+	api := httptest.NewServer(sandbox.New())
 	defer api.Close()
 	shopURL := api.URL
 
-	tools, err := openapi.Load(ctx, "examples/shop/openapi.yaml", toolgate.Settings{
+	tools, err := openapi.Load(ctx, "sandbox/shop.yaml", toolgate.Settings{
 		BaseURL: shopURL,
 		Auth:    toolgate.Auth{Bearer: os.Getenv("SHOP_KEY")},
 	})
@@ -35,9 +35,9 @@ func Example() {
 }
 
 func shopTools(settings toolgate.Settings) (tools *toolgate.Set, stop func()) {
-	api := httptest.NewServer(shop.New())
+	api := httptest.NewServer(sandbox.New())
 	settings.BaseURL = api.URL
-	tools, err := openapi.Parse(shop.Document, settings)
+	tools, err := openapi.Parse(sandbox.Shop, settings)
 	if err != nil {
 		panic(err)
 	}
@@ -135,7 +135,7 @@ func ExampleSettings_resolveAccount() {
 func Example_searchAndExecute() {
 	all, err := catalog.Open(ctx, []catalog.Source{{
 		Name:   "shop",
-		Loader: openapi.Source{Location: "examples/shop/openapi.yaml", Settings: toolgate.Settings{Provider: "shop"}},
+		Loader: openapi.Source{Location: "sandbox/shop.yaml", Settings: toolgate.Settings{Provider: "shop"}},
 	}}, catalog.Options{})
 	if err != nil {
 		log.Print(err)

@@ -15,9 +15,9 @@ import (
 	"golang.org/x/text/encoding/unicode"
 
 	"github.com/toolgate/toolgate"
-	"github.com/toolgate/toolgate/examples/shop"
 	"github.com/toolgate/toolgate/internal/apitest"
 	"github.com/toolgate/toolgate/openapi"
+	"github.com/toolgate/toolgate/sandbox"
 )
 
 func parse(document string) (*toolgate.Set, error) {
@@ -97,7 +97,7 @@ func TestBadDocuments(t *testing.T) {
 		_, err := parse(document)
 		require.ErrorContains(t, err, want)
 	}
-	_, err := openapi.Parse(shop.Document, toolgate.Settings{Limits: toolgate.Limits{Document: 1024}})
+	_, err := openapi.Parse(sandbox.Shop, toolgate.Settings{Limits: toolgate.Limits{Document: 1024}})
 	require.ErrorContains(t, err, "size limit of 1.0 KiB")
 }
 
@@ -197,7 +197,7 @@ func TestBadDocumentServers(t *testing.T) {
 
 // Whatever loads gives schemas that are JSON and compile, and never panics.
 func FuzzParse(f *testing.F) {
-	f.Add(string(shop.Document))
+	f.Add(string(sandbox.Shop))
 	f.Add(`{"swagger":"2.0","paths":{"/{a}":{"post":{"parameters":[{"in":"body","name":"b","schema":{"$ref":"#/definitions/A"}}]}}},` +
 		`"definitions":{"A":{"allOf":[{"$ref":"#/definitions/A"}],"properties":{"a":{"type":["string"],"enum":[1],"minimum":1,"pattern":"a","items":[{}]}}}}}`)
 	f.Add(spec{operation: body("multipart/form-data", "schema: {required: [f], properties: {f: &f {format: binary}, g: {<<: *f}}, oneOf: [{not: {}}]}"), rest: securitySchemes}.String())

@@ -13,6 +13,8 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/toolgate/toolgate/sandbox"
 )
 
 const root = "../.."
@@ -33,8 +35,10 @@ func TestDocs(t *testing.T) {
 			text, err := os.ReadFile(page)
 			require.NoError(t, err)
 			dir := t.TempDir()
-			url, document := startShop(t)
-			write(t, filepath.Join(dir, "examples/shop/openapi.yaml"), document)
+			url, _ := startShop(t)
+			for name, document := range map[string][]byte{"shop": sandbox.Shop, "ats": sandbox.ATS, "hris": sandbox.HRIS} {
+				write(t, filepath.Join(dir, "sandbox", name+".yaml"), strings.ReplaceAll(string(document), documentedShop, url))
+			}
 			for _, block := range fenced.FindAllStringSubmatch(strings.ReplaceAll(string(text), documentedShop, url), -1) {
 				switch language, file, content := block[1], block[2], block[3]; {
 				case file != "":

@@ -20,10 +20,10 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/toolgate/toolgate/examples/shop"
 	"github.com/toolgate/toolgate/gate"
 	"github.com/toolgate/toolgate/gate/server"
 	"github.com/toolgate/toolgate/internal/apitest"
+	"github.com/toolgate/toolgate/sandbox"
 )
 
 const refund = `{"id":"1","amount":1}`
@@ -38,7 +38,7 @@ type workplace struct {
 
 func newWorkplace(t *testing.T, api *apitest.API) workplace {
 	dir := t.TempDir()
-	spec := write(t, filepath.Join(dir, "shop.yaml"), string(shop.Document))
+	spec := write(t, filepath.Join(dir, "shop.yaml"), string(sandbox.Shop))
 	return workplace{t, dir, []string{"TOOLGATE_HOME=" + dir, "GORACE=atexit_sleep_ms=0"}, []string{"--spec", spec, "--base-url", api.URL}}
 }
 

@@ -15,8 +15,8 @@ import (
 	"github.com/rogpeppe/go-internal/testscript"
 	"github.com/stretchr/testify/require"
 
-	"github.com/toolgate/toolgate/examples/shop"
 	"github.com/toolgate/toolgate/internal/apitest"
+	"github.com/toolgate/toolgate/sandbox"
 )
 
 // TestMain puts this program on PATH as toolgate.
@@ -27,10 +27,10 @@ const documentedShop = "http://127.0.0.1:8077"
 // startShop returns a shop's URL, and its document with that as the server.
 func startShop(t interface{ Cleanup(func()) }) (url, document string) {
 	routes := http.NewServeMux()
-	routes.Handle("/", shop.New())
+	routes.Handle("/", sandbox.New())
 	server := httptest.NewServer(routes)
 	t.Cleanup(server.Close)
-	document = strings.ReplaceAll(string(shop.Document), documentedShop, server.URL)
+	document = strings.ReplaceAll(string(sandbox.Shop), documentedShop, server.URL)
 	routes.Handle("/openapi.yaml", apitest.Reply(http.StatusOK, document))
 	return server.URL, document
 }

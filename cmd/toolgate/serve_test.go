@@ -17,8 +17,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/toolgate/toolgate/examples/shop"
 	"github.com/toolgate/toolgate/internal/apitest"
+	"github.com/toolgate/toolgate/sandbox"
 )
 
 type withHeader http.Header
@@ -82,7 +82,7 @@ var keys = []string{"EU=eu-secret", "US=us-secret", "SUPPORT=" + supportKey, "BA
 
 func twoAgents(t *testing.T, api *apitest.API) (path, text string) {
 	dir := t.TempDir()
-	write(t, filepath.Join(dir, "shop.yaml"), string(shop.Document))
+	write(t, filepath.Join(dir, "shop.yaml"), string(sandbox.Shop))
 	text = `
 sources:
   shop:
@@ -174,7 +174,7 @@ func TestTerminationLetsAWriteFinish(t *testing.T) {
 		<-release
 		apitest.JSON(http.StatusCreated, `{"refunded":1}`)(w, r)
 	})
-	server := serve(t, nil, "--spec", write(t, filepath.Join(t.TempDir(), "shop.yaml"), string(shop.Document)), "--base-url", api.URL, "--allow", "*")
+	server := serve(t, nil, "--spec", write(t, filepath.Join(t.TempDir(), "shop.yaml"), string(sandbox.Shop)), "--base-url", api.URL, "--allow", "*")
 	client, answer := server.agent(t, ""), make(chan string)
 	go func() { answer <- client.call("createRefund", `{"id":"1","amount":1}`) }()
 	<-arrived

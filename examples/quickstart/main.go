@@ -12,9 +12,9 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/toolgate/toolgate"
-	"github.com/toolgate/toolgate/examples/shop"
 	"github.com/toolgate/toolgate/mcpserver"
 	"github.com/toolgate/toolgate/openapi"
+	"github.com/toolgate/toolgate/sandbox"
 )
 
 func main() {
@@ -24,10 +24,10 @@ func main() {
 }
 
 func run(ctx context.Context) error {
-	api := httptest.NewServer(shop.New())
+	api := httptest.NewServer(sandbox.New())
 	defer api.Close()
 
-	tools, err := openapi.Parse(shop.Document, toolgate.Settings{BaseURL: api.URL})
+	tools, err := openapi.Parse(sandbox.Shop, toolgate.Settings{BaseURL: api.URL})
 	if err != nil {
 		return err
 	}
