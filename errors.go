@@ -21,6 +21,7 @@ var (
 	ErrUnknownTool      = errors.New("unknown tool")
 	ErrInvalidArguments = errors.New("invalid arguments")
 	ErrUnreachable      = errors.New("the API could not be reached")
+	ErrRefused          = errors.New("refused") // by a policy or a reviewer
 )
 
 // Error is a call that did not succeed. Its text holds no secret.

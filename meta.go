@@ -13,13 +13,13 @@ import (
 
 // Over turns a [Func] into a tool about the tools of a set, which its function
 // gets from [Reach]. Whatever later binds, confines or wraps the tool then applies
-// to them. It has their limits, and its replies are not masked: they describe
+// to them. It has their limits and logger, and its replies are not masked: they describe
 // fields, and hold no values.
 func (t *Tool) Over(tools *Set) *Tool {
 	own := *t.source
 	own.masker = shape.Masker{}
 	for first := range tools.All() {
-		own.Limits = first.source.Limits
+		own.Limits, own.Logger = first.source.Limits, first.source.Logger
 		break
 	}
 	return &Tool{core: &core{name: t.name, effect: t.effect, action: t.action, source: &own, over: tools}}

@@ -73,7 +73,10 @@ type choices struct {
 // and transforms the arguments, and builds the request with the code that Send
 // uses. args is as for [Tool.Call]. Any error is an [*Error].
 func (t *Tool) Prepare(ctx context.Context, args any) (*Call, error) {
-	return t.prepare(ctx, args, choices{})
+	ctx, stage := t.begin(ctx, "prepare")
+	call, err := t.prepare(ctx, args, choices{})
+	stage.endPreparing(ctx, err)
+	return call, err
 }
 
 func (t *Tool) prepare(ctx context.Context, args any, chosen choices) (*Call, error) {

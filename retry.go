@@ -30,12 +30,13 @@ func (t *Tool) deliver(ctx context.Context, request *Request, view view) (*Resul
 		return nil, t.notSent(context.Cause(ctx))
 	}
 	for attempt := 1; ; attempt++ {
-		reply, err := t.action.Send(ctx, request)
+		attempting, stage := t.begin(ctx, "request")
+		reply, err := t.action.Send(attempting, request)
 		if err == nil {
 			reply.view = view
 		}
 		v := t.judge(ctx, reply, err)
-		if v.outcome == Succeeded {
+		if stage.endAttempt(ctx, v); v.outcome == Succeeded {
 			return reply, nil
 		}
 		// A later refusal does not prove that an earlier attempt did nothing.

@@ -36,6 +36,18 @@ func (t *Tool) Send(ctx context.Context, call *Call) (*Result, error) {
 		}
 		return tool.Send(ctx, call)
 	}
+	if ctx.Value(sendingKey{}) == call { // middleware has led it back here, and it is one call
+		return t.send(ctx, call)
+	}
+	ctx, stage := t.begin(context.WithValue(ctx, sendingKey{}, call), "execute_tool")
+	result, err := t.send(ctx, call)
+	stage.endCall(ctx, call.Account, result, err)
+	return result, err
+}
+
+type sendingKey struct{}
+
+func (t *Tool) send(ctx context.Context, call *Call) (*Result, error) {
 	if len(t.middleware) == 0 {
 		return t.transmit(ctx, call)
 	}

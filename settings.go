@@ -73,8 +73,8 @@ type Settings struct {
 	// Limits bound sizes.
 	Limits Limits
 
-	// Logger receives notices, such as a flaw in a document. The default is
-	// slog.Default().
+	// Logger receives notices, such as a flaw in a document, and at the debug level a
+	// record of each call. The default is slog.Default().
 	Logger *slog.Logger
 }
 

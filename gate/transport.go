@@ -12,6 +12,9 @@ import (
 
 	"github.com/cenkalti/backoff/v5"
 	"github.com/go-json-experiment/json"
+	"go.opentelemetry.io/otel/attribute"
+	"go.opentelemetry.io/otel/propagation"
+	"go.opentelemetry.io/otel/trace"
 	"golang.org/x/net/http/httpguts"
 
 	"github.com/toolgate/toolgate/internal/httpsend"
@@ -98,6 +101,14 @@ func (t transport) do(ctx context.Context, e exchange, reply any) error {
 	}
 	if e.wait > 0 {
 		request.Header.Set("Prefer", fmt.Sprintf("wait=%d", e.wait/time.Second))
+	}
+	if caller := trace.SpanFromContext(ctx); caller.IsRecording() { // looking for approvals in the background starts no trace
+		var span trace.Span
+		ctx, span = caller.TracerProvider().Tracer("github.com/toolgate/toolgate/gate").Start(ctx, "gate", trace.WithSpanKind(trace.SpanKindClient))
+		defer span.End()
+		path, _, _ := strings.Cut(e.path, "?")
+		span.SetAttributes(attribute.String("url.path", path))
+		propagation.TraceContext{}.Inject(ctx, propagation.HeaderCarrier(request.Header))
 	}
 	pauses := backoff.ExponentialBackOff{InitialInterval: 200 * time.Millisecond, RandomizationFactor: 0.5, Multiplier: 2, MaxInterval: longestWait}
 	for attempt := 1; ; attempt++ {

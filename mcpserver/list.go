@@ -40,7 +40,7 @@ func define(tool *toolgate.Tool) (definition *mcp.Tool, size int, err error) {
 
 // list uses the name of a page's first tool as its cursor, which stays right if the list changes.
 func (s *Server) list(ctx context.Context, request *mcp.ListToolsRequest) (mcp.Result, error) {
-	tools, err := s.tools(ctx, request.Extra)
+	tools, err := s.scope(ctx, headerOf(request.Extra))
 	if err != nil {
 		return nil, err
 	}

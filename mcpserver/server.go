@@ -15,6 +15,9 @@ import (
 
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
 	"github.com/modelcontextprotocol/go-sdk/mcp"
+	"go.opentelemetry.io/otel"
+	"go.opentelemetry.io/otel/propagation"
+	"go.opentelemetry.io/otel/trace"
 
 	"github.com/toolgate/toolgate"
 	"github.com/toolgate/toolgate/internal/caller"
@@ -34,6 +37,10 @@ type Options struct {
 	// otherwise answers only to localhost.
 	Hosts []string
 
+	// Admit, if set, is asked before each call, and returns the context to make it in.
+	// Its error is what the model is told in place of the call's result.
+	Admit func(ctx context.Context, header http.Header) (context.Context, error)
+
 	// Logger hears of tools that are left out of a list. The default is slog.Default().
 	Logger *slog.Logger
 }
@@ -48,6 +55,7 @@ type Server struct {
 	options Options
 	sdk     *mcp.Server
 	http    http.Handler
+	tracer  trace.Tracer
 
 	sessions sync.Map // the ids of the HTTP sessions that this server holds
 	posts    sync.Map // the context of each POST in flight, by its number
@@ -67,7 +75,7 @@ func New(tools *toolgate.Set, options Options) *Server {
 func NewScoped(scope Scope, options Options) *Server {
 	options.Logger = cmp.Or(options.Logger, slog.Default())
 	options.MaxMessage = cmp.Or(options.MaxMessage, toolgate.Settings{}.WithDefaults().Limits.Arguments+1<<20)
-	s := &Server{scope: scope, options: options}
+	s := &Server{scope: scope, options: options, tracer: otel.Tracer("github.com/toolgate/toolgate/mcpserver")}
 	s.stopping, s.stop = context.WithCancel(context.Background())
 	s.sdk = mcp.NewServer(&mcp.Implementation{Name: cmp.Or(options.Name, "toolgate"), Version: options.Version}, &mcp.ServerOptions{
 		Instructions: options.Instructions,
@@ -137,12 +145,11 @@ func (s *Server) Shutdown(ctx context.Context) error {
 	}
 }
 
-func (s *Server) tools(ctx context.Context, extra *mcp.RequestExtra) (*toolgate.Set, error) {
-	var header http.Header
-	if extra != nil {
-		header = extra.Header
+func headerOf(extra *mcp.RequestExtra) http.Header {
+	if extra == nil {
+		return nil
 	}
-	return s.scope(ctx, header)
+	return extra.Header
 }
 
 func (s *Server) call(ctx context.Context, request *mcp.CallToolRequest) (mcp.Result, error) {
@@ -150,7 +157,7 @@ func (s *Server) call(ctx context.Context, request *mcp.CallToolRequest) (mcp.Re
 		return nil, &jsonrpc.Error{Code: jsonrpc.CodeInternalError, Message: "the server is shutting down; the call was not sent"}
 	}
 	defer s.running.RUnlock()
-	tools, err := s.tools(ctx, request.Extra)
+	tools, err := s.scope(ctx, headerOf(request.Extra))
 	if err != nil {
 		return nil, err
 	}
@@ -163,13 +170,29 @@ func (s *Server) call(ctx context.Context, request *mcp.CallToolRequest) (mcp.Re
 	defer context.AfterFunc(s.stopping, cancel)()
 	if posted := s.postOf(request.Extra); posted != nil {
 		defer context.AfterFunc(posted, cancel)()
+		ctx = trace.ContextWithSpan(ctx, trace.SpanFromContext(posted))
 	}
-	result, err := run(ctx, tool, request.Params.Arguments)
+	ctx, span := s.startSpan(ctx, request.Params)
+	defer span.End()
+	result, err := s.run(ctx, tool, request)
 	return resultOf(toolgate.Present(context.WithoutCancel(ctx), result, err)), nil
 }
 
-func run(ctx context.Context, tool *toolgate.Tool, args []byte) (*toolgate.Result, error) {
-	call, err := tool.Prepare(ctx, args)
+// startSpan continues the client's trace, which MCP carries in _meta.
+func (s *Server) startSpan(ctx context.Context, params *mcp.CallToolParamsRaw) (context.Context, trace.Span) {
+	if parent, ok := params.Meta["traceparent"].(string); ok {
+		ctx = propagation.TraceContext{}.Extract(ctx, propagation.MapCarrier{"traceparent": parent})
+	}
+	return s.tracer.Start(ctx, "tools/call")
+}
+
+func (s *Server) run(ctx context.Context, tool *toolgate.Tool, request *mcp.CallToolRequest) (_ *toolgate.Result, err error) {
+	if s.options.Admit != nil {
+		if ctx, err = s.options.Admit(ctx, headerOf(request.Extra)); err != nil {
+			return nil, &toolgate.Error{Tool: tool.Name(), Outcome: toolgate.NotSent, Err: err}
+		}
+	}
+	call, err := tool.Prepare(ctx, request.Params.Arguments)
 	if err != nil {
 		return nil, err
 	}

@@ -7,6 +7,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"syscall"
 	"testing"
@@ -92,7 +93,7 @@ func serve(t *testing.T, env []string, args ...string) *running {
 			r.lines <- lines.Text()
 		}
 	}()
-	_, r.url, _ = strings.Cut(r.await(t, "serving MCP at "), " at ")
+	r.url = regexp.MustCompile(`http://\S+/mcp`).FindString(r.await(t, "serving MCP at "))
 	return r
 }
 

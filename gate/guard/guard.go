@@ -66,7 +66,7 @@ type keeper struct {
 }
 
 // ErrRefused is the cause of a call that the gate or a reviewer turned down.
-var ErrRefused = errors.New("refused")
+var ErrRefused = toolgate.ErrRefused
 
 // Open opens the store. ctx bounds only the opening.
 func Open(ctx context.Context, options Options) (*Guard, error) {
@@ -94,6 +94,9 @@ func (g *Guard) For(options Options) *Guard {
 	}
 	return &Guard{options: options, keeper: g.keeper}
 }
+
+// Ping reports whether the store can be read.
+func (g *Guard) Ping(ctx context.Context) error { return g.db.Ping(ctx) }
 
 // Close ends all waiting, lets the calls in flight finish, and closes the store.
 func (g *Guard) Close() error {

@@ -62,7 +62,7 @@ func (s *Server) newRoutes() http.Handler {
 	handle("GET /api/review/inbox", asReviewer, s.browse)
 	handle("GET /api/review/overview", asReviewer, s.overview)
 	routes.HandleFunc("GET /healthz", func(w http.ResponseWriter, r *http.Request) {
-		s.respond(w, r, ok{true}, s.db.Ping(r.Context()))
+		s.respond(w, r, ok{true}, s.Ping(r.Context()))
 	})
 	routes.HandleFunc("/", func(w http.ResponseWriter, r *http.Request) {
 		s.respond(w, r, nil, refuse(http.StatusNotFound, "no_such_path", "the gate has no %s %s", r.Method, words.Clip(r.URL.EscapedPath(), 200)))

@@ -140,6 +140,9 @@ func Open(ctx context.Context, options Options) (_ *Server, err error) {
 	return s, nil
 }
 
+// Ping reports whether the store can be read.
+func (s *Server) Ping(ctx context.Context) error { return s.db.Ping(ctx) }
+
 // EndWaits answers every long poll, now and from now on, with its thread as it
 // stands. Call it before shutting down an [http.Server], which would wait for them.
 func (s *Server) EndWaits() { s.endWaits() }

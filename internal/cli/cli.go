@@ -32,11 +32,12 @@ func Main() int {
 	defer stop()
 	context.AfterFunc(ctx, stop) // a second signal ends the process at once
 
-	err := newRoot().ExecuteContext(ctx)
-	if err == nil {
+	a := &app{logger: slog.New(noticeHandler{out: os.Stderr}), flush: func() {}}
+	err := a.root().ExecuteContext(ctx)
+	if a.flush(); err == nil {
 		return 0
 	}
-	fmt.Fprintln(os.Stderr, "toolgate:", inert(err.Error()))
+	a.logger.Error(err.Error())
 	return exitStatus(err)
 }
 
@@ -71,12 +72,21 @@ func relaxCollector() (ballast []byte) {
 
 // app holds what every command shares.
 type app struct {
-	verbose bool
-	logger  *slog.Logger
+	verbose   bool
+	logFormat string
+	logger    *slog.Logger
+	flush     func() // sends the telemetry that is left
 }
 
-func newRoot() *cobra.Command {
-	a := &app{}
+func (a *app) start(cmd *cobra.Command, _ []string) error {
+	logger, err := newLogger(cmd.ErrOrStderr(), a.logFormat, a.verbose)
+	if err == nil {
+		a.logger, a.flush = logger, startTelemetry(cmd.Context(), logger)
+	}
+	return err
+}
+
+func (a *app) root() *cobra.Command {
 	root := &cobra.Command{
 		Use:   "toolgate",
 		Short: "Give an AI agent the actions of any API as tools",
@@ -88,14 +98,13 @@ and nothing was sent, and 3 when a call waits for a person.`,
 		Example: `  toolgate tools --spec openapi.yaml
   toolgate call --spec openapi.yaml getOrder --args '{"id": "o-1001"}'
   toolgate serve --spec openapi.yaml --bearer-env API_KEY`,
-		Version:       version(),
-		SilenceErrors: true,
-		SilenceUsage:  true,
-		PersistentPreRun: func(cmd *cobra.Command, _ []string) {
-			a.logger = slog.New(newNoticeHandler(cmd.ErrOrStderr(), a.verbose))
-		},
+		Version:           version(),
+		SilenceErrors:     true,
+		SilenceUsage:      true,
+		PersistentPreRunE: a.start,
 	}
-	root.PersistentFlags().BoolVarP(&a.verbose, "verbose", "v", false, "also report each part of a schema that is not enforced")
+	root.PersistentFlags().BoolVarP(&a.verbose, "verbose", "v", false, "also report each call, and each part of a schema that is not enforced")
+	root.PersistentFlags().StringVar(&a.logFormat, "log-format", logFormats[0], "how to write messages: `text|json`; json has all that -v has")
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
 		return fmt.Errorf("%w; see '%s --help'", err, cmd.CommandPath())
 	})

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"slices"
 
 	"github.com/spf13/cobra"
 
@@ -17,6 +16,9 @@ type gateService struct {
 	configPath, address string
 	store               storeFlag
 	hosts               []string
+	health              health
+	limits              rateLimits
+	keys                config.Keys
 }
 
 func (a *app) gateServeCommand() *cobra.Command {
@@ -33,6 +35,7 @@ machine, or PostgreSQL across many.`,
 		RunE: func(cmd *cobra.Command, _ []string) error { return s.run(cmd.Context(), a.logger) },
 	}
 	s.register(cmd, ":8787")
+	s.health.register(cmd)
 	return cmd
 }
 
@@ -48,9 +51,12 @@ func (s *gateService) run(ctx context.Context, logger *slog.Logger) error {
 	if err != nil {
 		return err
 	}
+	if s.keys, err = file.AgentKeys(); err != nil {
+		return err
+	}
 	options := func(inbox string) (server.Options, error) {
 		options, err := file.GateOptions(tools, inbox, true)
-		if err == nil && !slices.ContainsFunc(options.Agents, func(agent server.Agent) bool { return agent.Key != "" }) {
+		if err == nil && len(s.keys) == 0 {
 			err = fmt.Errorf("%s has no agent with a key_env, so nobody could ask this gate; 'toolgate key' makes a key", s.configPath)
 		}
 		return options, err
@@ -65,6 +71,8 @@ func (s *gateService) run(ctx context.Context, logger *slog.Logger) error {
 func (s *gateService) serve(ctx context.Context, logger *slog.Logger, file *config.File,
 	optionsFor func(inbox string) (server.Options, error), ready func(local *server.Server, origin string) error,
 ) error {
+	ctx, stop := s.health.outlast(ctx)
+	defer stop()
 	listener, public, err := listen(ctx, s.address)
 	if err != nil {
 		return err
@@ -84,7 +92,8 @@ func (s *gateService) serve(ctx context.Context, logger *slog.Logger, file *conf
 	}
 	if err = ready(local, originOf(listener)); err == nil {
 		routes := gateRoutes(func() *server.Server { return local }, file, logger)
-		err = serveHTTP(ctx, listener, checkHost(routes, public, s.hosts), func(context.Context) error {
+		routes = s.limits.limitGate(routes, func() (*config.File, config.Keys) { return file, s.keys })
+		err = serveHTTP(ctx, listener, s.health.routes(checkHost(routes, public, s.hosts), local.Ping, logger), func(context.Context) error {
 			local.EndWaits()
 			return nil
 		}, logger)

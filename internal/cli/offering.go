@@ -7,7 +7,6 @@ import (
 	"maps"
 	"net/http"
 	"slices"
-	"strings"
 	"sync"
 	"time"
 
@@ -34,7 +33,7 @@ type offering struct {
 	*guarding
 	mode       string
 	unnamed    string // the agent of a caller who has no key
-	keys       map[config.KeyHash]string
+	keys       config.Keys
 	background context.Context
 	stop       context.CancelFunc
 
@@ -79,8 +78,7 @@ var (
 func (o *offering) identify(header http.Header) (who caller, err error) {
 	who.agent = cmp.Or(o.unnamed, localAgent)
 	if header != nil && len(o.config.Agents) > 0 {
-		scheme, key, _ := strings.Cut(header.Get("Authorization"), " ")
-		if who.agent = o.keys[config.HashKey(key)]; who.agent == "" || !strings.EqualFold(scheme, "Bearer") {
+		if who.agent = o.keys.AgentOf(header); who.agent == "" {
 			return who, errNoKey
 		}
 	}

@@ -17,9 +17,12 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
+	"go.opentelemetry.io/otel/attribute"
+	"go.opentelemetry.io/otel/trace"
 
 	"github.com/toolgate/toolgate"
 	"github.com/toolgate/toolgate/gate/server"
+	"github.com/toolgate/toolgate/internal/config"
 	"github.com/toolgate/toolgate/mcpserver"
 )
 
@@ -37,6 +40,8 @@ type service struct {
 	guard         guardFlags
 	address, mode string
 	hosts         []string
+	health        health
+	limits        rateLimits
 
 	logger   *slog.Logger
 	inbox    string // its URL, if this process serves it
@@ -76,6 +81,7 @@ SIGHUP reloads the configuration. On SIGINT or SIGTERM, writes in flight finish 
 	s.register(cmd)
 	s.registerScope(cmd)
 	s.guard.register(cmd)
+	s.health.register(cmd)
 	cmd.Flags().StringVar(&s.address, "http", "", "listen at `ADDR`, such as :8080, which is on loopback")
 	cmd.Flags().StringArrayVar(&s.hosts, "allow-host", nil, "also answer a local proxy that passes on this host `NAME` (repeatable)")
 	choiceFlag(cmd, &s.mode, "mode", modes, "what the model is given")
@@ -83,7 +89,7 @@ SIGHUP reloads the configuration. On SIGINT or SIGTERM, writes in flight finish 
 }
 
 func (s *service) run(cmd *cobra.Command) (err error) {
-	ctx, stop := context.WithCancel(cmd.Context())
+	ctx, stop := s.health.outlast(cmd.Context())
 	defer stop()
 	hangups := make(chan os.Signal, 1)
 	signal.Notify(hangups, syscall.SIGHUP)
@@ -104,7 +110,8 @@ func (s *service) run(cmd *cobra.Command) (err error) {
 	s.current.Store(first)
 	first.sendApproved()
 	mcp := mcpserver.NewScoped(s.toolsFor, mcpserver.Options{
-		Version: version(), Logger: s.logger, Hosts: s.hosts, MaxMessage: first.config.Limits.Resolved().Arguments + 1<<20,
+		Version: version(), Logger: s.logger, Hosts: s.hosts, Admit: s.admitCall,
+		MaxMessage: first.config.Limits.Resolved().Arguments + 1<<20,
 	})
 	s.server.Store(mcp)
 	s.retiring.Go(func() { s.reloadOn(ctx, hangups) })
@@ -115,10 +122,15 @@ func (s *service) run(cmd *cobra.Command) (err error) {
 		routes := http.NewServeMux()
 		routes.Handle("/mcp", s.admit(mcp))
 		if first.gate != nil {
-			routes.Handle("/", checkHost(gateRoutes(s.localGate, first.config, s.logger), s.public, s.hosts))
+			limited := s.limits.limitGate(gateRoutes(s.localGate, first.config, s.logger), func() (*config.File, config.Keys) {
+				o := s.current.Load()
+				return o.config, o.keys
+			})
+			routes.Handle("/", checkHost(limited, s.public, s.hosts))
 		}
 		s.logger.Info("serving MCP at " + originOf(listener) + "/mcp")
-		err = serveHTTP(ctx, listener, routes, func(ctx context.Context) error {
+		ping := func(ctx context.Context) error { return s.current.Load().first.Ping(ctx) }
+		err = serveHTTP(ctx, listener, s.health.routes(routes, ping, s.logger), func(ctx context.Context) error {
 			if local := s.localGate(); local != nil {
 				defer local.EndWaits()
 			}
@@ -213,6 +225,21 @@ func (s *service) toolsFor(_ context.Context, header http.Header) (*toolgate.Set
 		return nil, err
 	}
 	return o.toolsFor(who), nil
+}
+
+func (s *service) admitCall(ctx context.Context, header http.Header) (context.Context, error) {
+	o := s.current.Load()
+	who, err := o.identify(header)
+	if err != nil {
+		return ctx, err
+	}
+	ctx = context.WithValue(ctx, agentKey{}, who.agent)
+	trace.SpanFromContext(ctx).SetAttributes(attribute.String("gen_ai.agent.name", who.agent))
+	if refused := s.limits.take(o.config, who.agent); refused != nil {
+		s.logger.DebugContext(ctx, "a call was past its rate limit")
+		return ctx, refused
+	}
+	return ctx, nil
 }
 
 // admit turns away a caller before the protocol sees it.

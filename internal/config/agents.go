@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"net/http"
 	"slices"
 	"strings"
 
@@ -19,6 +20,14 @@ type Agent struct {
 	Tools     []string `yaml:"tools"`
 	Accounts  []string `yaml:"accounts"`
 	Webhook   *Webhook `yaml:"webhook"`
+
+	RateLimit *RateLimit `yaml:"rate_limit"`
+}
+
+// RateLimit lets an agent make Calls at once, and earn that many again over each period.
+type RateLimit struct {
+	Calls int    `yaml:"calls"`
+	Per   Period `yaml:"per"`
 }
 
 // Scope returns what the agent may reach.
@@ -44,6 +53,9 @@ func (f *File) checkAgents() error {
 		a := f.Agents[name]
 		fail := func(err error, key string) { problems = append(problems, f.errorAt(err, "agents", name, key)) }
 		fail(checkGlobs(a.Tools), "tools")
+		if limit := a.RateLimit; limit != nil && (limit.Calls == 0 || limit.Per == 0) {
+			fail(errors.New("it needs calls, from 1, and per, as in {calls: 600, per: 1m}"), "rate_limit")
+		}
 		if len(f.Sources) > 0 { // a gate alone knows no sources
 			fail(CheckNames("source", a.Providers, f.Sources), "providers")
 			fail(CheckNames("account", a.Accounts, accounts), "accounts")
@@ -70,25 +82,32 @@ func CheckNames[V any](kind string, names []string, known map[string]V) error {
 	return nil
 }
 
-// KeyHash is the SHA-256 of a caller's key. Looking one up takes the same time for any key.
-type KeyHash [sha256.Size]byte
+// Keys holds agents' names by the SHA-256 of their keys, so a lookup takes the same time for any key.
+type Keys map[[sha256.Size]byte]string
 
-// HashKey hashes a key.
-func HashKey(key string) KeyHash { return sha256.Sum256([]byte(strings.TrimSpace(key))) }
+func hashKey(key string) [sha256.Size]byte { return sha256.Sum256([]byte(strings.TrimSpace(key))) }
+
+// AgentOf returns the agent whose key a request bears, or nothing.
+func (k Keys) AgentOf(header http.Header) string {
+	if scheme, key, _ := strings.Cut(header.Get("Authorization"), " "); strings.EqualFold(scheme, "Bearer") {
+		return k[hashKey(key)]
+	}
+	return ""
+}
 
 // AgentKeys returns the name of each agent that has a key.
-func (f *File) AgentKeys() (map[KeyHash]string, error) {
-	agents := map[KeyHash]string{}
+func (f *File) AgentKeys() (Keys, error) {
+	agents := Keys{}
 	for _, name := range keysInOrder(f, f.Agents, "agents") {
 		key, err := f.Agents[name].KeyEnv.Value()
-		if other, taken := agents[HashKey(key)]; taken {
+		if other, taken := agents[hashKey(key)]; taken {
 			err = fmt.Errorf("the agent %s has the same key; give each its own", other)
 		}
 		if err != nil {
 			return nil, f.errorAt(err, "agents", name, "key_env")
 		}
 		if key != "" {
-			agents[HashKey(key)] = name
+			agents[hashKey(key)] = name
 		}
 	}
 	return agents, nil

@@ -1,0 +1,73 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"log/slog"
+	"slices"
+	"strings"
+
+	"go.opentelemetry.io/otel/trace"
+)
+
+var logFormats = []string{"text", "json"}
+
+// newLogger writes sentences for a person or, for a collector, every record as JSON.
+func newLogger(out io.Writer, format string, verbose bool) (*slog.Logger, error) {
+	switch {
+	case format == "json":
+		return slog.New(callerHandler{slog.NewJSONHandler(out, &slog.HandlerOptions{Level: slog.LevelDebug})}), nil
+	case format != "text":
+		return nil, fmt.Errorf("there is no log format %q; use one of %s", format, strings.Join(logFormats, ", "))
+	case verbose:
+		return slog.New(noticeHandler{out: out, level: slog.LevelDebug}), nil
+	}
+	return slog.New(noticeHandler{out: out}), nil
+}
+
+type agentKey struct{}
+
+// callerHandler adds the agent and the trace that a record belongs to.
+type callerHandler struct{ slog.Handler }
+
+func (h callerHandler) WithAttrs(attrs []slog.Attr) slog.Handler {
+	return callerHandler{h.Handler.WithAttrs(attrs)}
+}
+
+func (h callerHandler) Handle(ctx context.Context, record slog.Record) error {
+	if agent, ok := ctx.Value(agentKey{}).(string); ok {
+		record.AddAttrs(slog.String("agent", agent))
+	}
+	if span := trace.SpanContextFromContext(ctx); span.IsValid() {
+		record.AddAttrs(slog.String("trace_id", span.TraceID().String()))
+	}
+	return h.Handler.Handle(ctx, record)
+}
+
+// noticeHandler writes a log record as a sentence: "toolgate: message: value: value".
+type noticeHandler struct {
+	out   io.Writer
+	level slog.Level
+	attrs []slog.Attr
+}
+
+func (h noticeHandler) Enabled(_ context.Context, level slog.Level) bool { return level >= h.level }
+func (h noticeHandler) WithGroup(string) slog.Handler                    { return h }
+
+func (h noticeHandler) WithAttrs(attrs []slog.Attr) slog.Handler {
+	h.attrs = slices.Concat(h.attrs, attrs)
+	return h
+}
+
+func (h noticeHandler) Handle(_ context.Context, record slog.Record) error {
+	parts := []string{"toolgate", record.Message}
+	add := func(attr slog.Attr) bool {
+		parts = append(parts, attr.Value.String())
+		return true
+	}
+	slices.Values(h.attrs)(add)
+	record.Attrs(add)
+	_, err := io.WriteString(h.out, inert(strings.Join(parts, ": "))+"\n")
+	return err
+}
