@@ -51,7 +51,7 @@ func Text(r io.Reader, size int64, limits Limits) (string, error) {
 // Parse reads text as JSON if it opens like JSON and name is not a YAML file's,
 // and otherwise as YAML. Blank text gives the absent value.
 func Parse(name, text string, limits Limits) (rawjson.Value, error) {
-	if !strings.HasPrefix(strings.TrimLeft(text, " \t\r\n"), "{") || isYAML(name) {
+	if !isJSON(name, text) {
 		root, err := YAML(text, limits)
 		if err != nil || root == nil {
 			return rawjson.Value{}, err
@@ -63,6 +63,10 @@ func Parse(name, text string, limits Limits) (rawjson.Value, error) {
 
 // Named reports whether name ends like a JSON or YAML file's.
 func Named(name string) bool { return isYAML(name) || strings.EqualFold(path.Ext(name), ".json") }
+
+func isJSON(name, text string) bool {
+	return strings.HasPrefix(strings.TrimLeft(text, " \t\r\n"), "{") && !isYAML(name)
+}
 
 func isYAML(name string) bool {
 	extension := strings.ToLower(path.Ext(name))

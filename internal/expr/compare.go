@@ -76,7 +76,7 @@ func member(value, container ref.Val) ref.Val {
 // kindOf is empty for null, which anything may be compared with.
 func kindOf(value ref.Val) string {
 	switch value.(type) {
-	case types.Int, types.Uint, types.Double:
+	case types.Int, types.Uint, types.Double, decimal:
 		return "a number"
 	case types.String:
 		return "text"

@@ -70,11 +70,16 @@ func (t Type) String() string {
 // Env is a set of variables that expressions may use. It is safe for concurrent use.
 type Env struct {
 	variables map[string]Type
+	forData   bool
 	cel       func() (*cel.Env, error)
 }
 
 // NewEnv declares variables. It does no work until the first Compile.
 func NewEnv(variables map[string]Type) *Env {
+	return newEnv(variables, func() []cel.EnvOption { return nil })
+}
+
+func newEnv(variables map[string]Type, library func() []cel.EnvOption) *Env {
 	return &Env{variables: variables, cel: sync.OnceValues(func() (*cel.Env, error) {
 		options := []cel.EnvOption{
 			cel.CustomTypeAdapter(adapter{}), cel.CrossTypeNumericComparisons(true), cel.OptionalTypes(), ext.Strings(),
@@ -83,7 +88,7 @@ func NewEnv(variables map[string]Type) *Env {
 		for name, kind := range variables {
 			options = append(options, cel.Variable(name, kind.cel()))
 		}
-		return cel.NewEnv(options...)
+		return cel.NewEnv(append(options, library()...)...)
 	})}
 }
 
@@ -92,6 +97,7 @@ type Program struct {
 	shortcut shortcut
 	program  cel.Program
 	fields   map[string][]string
+	tree     *ast.AST // kept only by a data environment
 }
 
 // Compile checks an expression, which must be able to give a result of this type.
@@ -113,8 +119,12 @@ func (e *Env) Compile(source string, result Type) (*Program, error) {
 	}
 	p := &Program{shortcut: shortcutOf(checked.NativeRep().Expr()), fields: map[string][]string{}}
 	options := []cel.ProgramOption{cel.CustomDecoratorV2(compareStrictly), cel.EvalOptions(cel.OptOptimize)}
+	limit := uint64(costLimit)
+	if e.forData {
+		p.shortcut, p.tree, limit = nil, checked.NativeRep(), dataCostLimit
+	}
 	if p.survey(checked.NativeRep().Expr()) {
-		options = append(options, cel.CostLimit(costLimit))
+		options = append(options, cel.CostLimit(limit))
 	}
 	if p.program, err = env.Program(checked, options...); err != nil {
 		return nil, fmt.Errorf("%q: %w", words.Clip(source, 80), err)

@@ -1,6 +1,7 @@
 package expr
 
 import (
+	"errors"
 	"fmt"
 	"math"
 	"math/big"
@@ -21,6 +22,7 @@ import (
 // first reads it, so share one Value among the expressions that read the same JSON.
 type Value struct {
 	raw       rawjson.Value
+	verbatim  bool
 	once      sync.Once
 	converted ref.Val
 	members   map[string]any // an object's, each a *Value
@@ -47,6 +49,9 @@ func (v *Value) convert() ref.Val {
 }
 
 func (v *Value) convertOnce() ref.Val {
+	if v.verbatim {
+		return verbatim(v.raw)
+	}
 	switch raw := v.raw; raw.Kind() {
 	case rawjson.Object:
 		v.members = map[string]any{}
@@ -98,6 +103,13 @@ func appendJSON(dst []byte, value ref.Val) (_ []byte, err error) {
 	switch v := value.(type) {
 	case *types.Err:
 		return nil, v
+	case written:
+		return v.appendJSON(dst)
+	case *types.Optional:
+		if !v.HasValue() {
+			return nil, errors.New("the result holds an absent value; write [?x] or {?'name': x} to leave it out")
+		}
+		return appendJSON(dst, v.GetValue())
 	case types.Null:
 		return append(dst, "null"...), nil
 	case types.Bool:

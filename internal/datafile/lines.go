@@ -1,0 +1,93 @@
+package datafile
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"strconv"
+	"strings"
+
+	"github.com/go-json-experiment/json/jsontext"
+	"go.yaml.in/yaml/v4"
+)
+
+// Lines holds the line of each key and list item in a file, by its JSON pointer.
+type Lines map[jsontext.Pointer]int
+
+// Of returns the line of a place, or of the nearest around it that the file has.
+func (l Lines) Of(at jsontext.Pointer) int {
+	for ; at != ""; at = at.Parent() {
+		if line, ok := l[at]; ok {
+			return line
+		}
+	}
+	return 1
+}
+
+// Locate finds the lines in text that [Parse] has accepted. It refuses a repeated
+// key, of which Parse would keep only the last.
+func Locate(name, text string, limits Limits) (Lines, error) {
+	lines := Lines{}
+	if isJSON(name, text) {
+		return lines, lines.addJSON(text)
+	}
+	root, err := YAML(text, limits)
+	if err != nil || root == nil {
+		return lines, err
+	}
+	return lines, lines.addYAML("", root)
+}
+
+func (l Lines) add(at jsontext.Pointer, line int) error {
+	if _, seen := l[at]; seen {
+		return fmt.Errorf("line %d: the key %q is there twice; keep one", line, at.LastToken())
+	}
+	l[at] = line
+	return nil
+}
+
+func (l Lines) addYAML(at jsontext.Pointer, node *yaml.Node) error {
+	switch node = Follow(node); node.Kind {
+	case yaml.MappingNode:
+		for key, value := range Members(node) {
+			inner := at.AppendToken(key.Value)
+			if err := l.add(inner, key.Line); err != nil {
+				return err
+			}
+			if err := l.addYAML(inner, value); err != nil {
+				return err
+			}
+		}
+	case yaml.SequenceNode:
+		for i, item := range node.Content {
+			inner := at.AppendToken(strconv.Itoa(i))
+			l[inner] = item.Line
+			if err := l.addYAML(inner, item); err != nil {
+				return err
+			}
+		}
+	default:
+	}
+	return nil
+}
+
+func (l Lines) addJSON(text string) error {
+	tokens := jsontext.NewDecoder(strings.NewReader(text), jsontext.AllowDuplicateNames(true))
+	for line, counted := 1, 0; ; {
+		depth := tokens.StackDepth()
+		within, before := tokens.StackIndex(depth)
+		token, err := tokens.ReadToken()
+		if errors.Is(err, io.EOF) {
+			return nil
+		}
+		end := int(tokens.InputOffset())
+		line, counted = line+strings.Count(text[counted:end], "\n"), end
+		closes := token.Kind() == '}' || token.Kind() == ']'
+		if err == nil && !closes && (within == '[' || within == '{' && before%2 == 0) {
+			err = l.add(tokens.StackPointer(), line)
+		}
+		if err != nil {
+			return err
+		}
+	}
+}

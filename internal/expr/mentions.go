@@ -1,0 +1,78 @@
+package expr
+
+import (
+	"slices"
+
+	"cel.dev/cel-go/common/ast"
+	"cel.dev/cel-go/common/operators"
+	"cel.dev/cel-go/common/types"
+)
+
+// Mentions lists the members of a variable that an expression of a data environment
+// names, with "" for any other use of the variable.
+func (p *Program) Mentions(variable string) (members []string) {
+	for _, e := range ast.MatchDescendants(ast.NavigateAST(p.tree), ast.KindMatcher(ast.IdentKind)) {
+		if e.AsIdent() != variable && e.AsIdent() != "."+variable || shadowed(e) {
+			continue
+		}
+		member := ""
+		if parent, ok := e.Parent(); ok {
+			_, member, _ = selection(parent)
+		}
+		if !slices.Contains(members, member) {
+			members = append(members, member)
+		}
+	}
+	return members
+}
+
+// shadowed reports whether a name is that of a macro's own variable.
+func shadowed(name ast.NavigableExpr) bool {
+	for inner := name; ; {
+		outer, ok := inner.Parent()
+		if !ok {
+			return false
+		}
+		loop := outer.AsComprehension()
+		if outer.Kind() == ast.ComprehensionKind && loop.IterRange().ID() != inner.ID() && loop.AccuInit().ID() != inner.ID() &&
+			(loop.IterVar() == name.AsIdent() || loop.AccuVar() == name.AsIdent()) {
+			return true
+		}
+		inner = outer
+	}
+}
+
+// selection takes apart x.name, x.?name, x["name"] and x[?"name"].
+func selection(e ast.Expr) (from ast.Expr, name string, ok bool) {
+	if e.Kind() == ast.SelectKind {
+		return e.AsSelect().Operand(), e.AsSelect().FieldName(), true
+	}
+	switch call := e.AsCall(); call.FunctionName() {
+	case operators.Index, operators.OptIndex, operators.OptSelect:
+		text, ok := call.Args()[1].AsLiteral().(types.String)
+		return call.Args()[0], string(text), ok
+	}
+	return nil, "", false
+}
+
+// Lacks reports whether an expression of a data environment only selects, as a.b.c
+// does, and finds a member missing or null on its way.
+func (p *Program) Lacks(vars Vars) bool {
+	var names []string
+	e := p.tree.Expr()
+	for from, name, ok := selection(e); ok; from, name, ok = selection(e) {
+		e, names = from, append(names, name)
+	}
+	switch root := vars[e.AsIdent()].(type) {
+	case map[string]string:
+		return len(names) == 1 && root[names[0]] == ""
+	case *Value:
+		value := root.raw
+		for _, name := range slices.Backward(names) {
+			if value = value.Get(name); !value.Exists() || value.Raw() == "null" {
+				return true
+			}
+		}
+	}
+	return false
+}
