@@ -111,6 +111,14 @@ func (t *Tool) MappedParams() ([]Param, error) {
 	return layout.mapped, nil
 }
 
+// PinnedParams are the arguments that settings or accounts fix, so that no caller can give them.
+func (t *Tool) PinnedParams() []Param {
+	if layout, _, err := t.layout(); err == nil {
+		return layout.fixed
+	}
+	return nil
+}
+
 // Check does now the work that a first call would, and reports a flaw that would
 // stop every call.
 func (t *Tool) Check() error {

@@ -100,11 +100,7 @@ func (g *guarding) clientOf(agent string, remote *gate.Client) (*gate.Client, er
 }
 
 func openLocalGate(ctx context.Context, l *loaded, location, inbox string) (*server.Server, func(tool string) bool, error) {
-	tools := l.catalog.Tools()
-	if len(l.catalog.Down()) > 0 {
-		tools = nil // or an entry for the missing source would read as a typing mistake
-	}
-	options, err := l.config.GateOptions(tools, cmp.Or(inbox, defaultInboxURL), inbox != "")
+	options, err := l.config.GateOptions(l.policyTools(), cmp.Or(inbox, defaultInboxURL), inbox != "")
 	if err != nil {
 		return nil, nil, err
 	}

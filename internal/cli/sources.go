@@ -48,6 +48,7 @@ type loading struct {
 	patience time.Duration // see catalog.Options
 	changed  func()
 	serving  bool // every secret must be set, and sources that are down may yet come up
+	checking bool // the command itself reports the sources that are down
 }
 
 // loaded is a configuration with its sources open.
@@ -79,6 +80,9 @@ func (f *sourceFlags) tools(ctx context.Context, logger *slog.Logger, how loadin
 func (f *sourceFlags) load(ctx context.Context, logger *slog.Logger, how loading) (*loaded, error) {
 	l := &loaded{config: &config.File{}, logger: logger}
 	sources, err := f.describe(l)
+	if err == nil && len(sources) == 0 && !how.checking {
+		err = fmt.Errorf("%s has no sources", f.configPath)
+	}
 	if err == nil && how.serving {
 		err = l.missing.All()
 	}
@@ -97,6 +101,9 @@ func (f *sourceFlags) load(ctx context.Context, logger *slog.Logger, how loading
 	l.catalog, err = catalog.Open(ctx, sources, options)
 	if finish(); err != nil {
 		return nil, err
+	}
+	if how.checking {
+		return l, nil
 	}
 	if err := f.reportDown(l, sources, how); err != nil {
 		l.close()
@@ -123,10 +130,7 @@ func (f *sourceFlags) describe(l *loaded) (sources []catalog.Source, err error) 
 		l.credentials = func(tool *toolgate.Tool, call *toolgate.Call) string {
 			return l.config.Credentials(tool.Provider(), call.Account)
 		}
-		if sources, l.missing, err = l.config.Catalog(l.logger); err == nil && len(sources) == 0 {
-			err = fmt.Errorf("%s has no sources", f.configPath)
-		}
-		if err == nil {
+		if sources, l.missing, err = l.config.Catalog(l.logger); err == nil {
 			err = config.CheckNames("source", f.scope.Providers, l.config.Sources)
 		}
 	case len(f.specs) > 0:
@@ -171,6 +175,15 @@ func (f *sourceFlags) reportDown(l *loaded, sources []catalog.Source, how loadin
 		l.logger.Warn("going on without a source", "reason", problem.Error())
 	}
 	return nil
+}
+
+// policyTools are what a policy is checked against. While a source is down there are
+// none, or an entry for it would read as a typing mistake.
+func (l *loaded) policyTools() *toolgate.Set {
+	if len(l.catalog.Down()) > 0 {
+		return nil
+	}
+	return l.catalog.Tools()
 }
 
 // narrow applies the command's own filters.

@@ -54,14 +54,19 @@ func (f *specFlags) sources(l *loaded) (sources []catalog.Source, err error) {
 	digest := config.Digest(auth.Bearer, auth.Basic, auth.APIKey, auth.APIKeys, auth.Headers, auth.Pin)
 	l.credentials = func(*toolgate.Tool, *toolgate.Call) string { return digest }
 	for _, spec := range f.specs {
-		source := openapi.Source{Location: spec, Settings: settings, CacheDir: config.CacheDir("documents")}
-		// A URL's own = comes after a slash, which no name has.
-		if name, location, named := strings.Cut(spec, "="); named && !strings.ContainsAny(name, `/\`) {
-			source.Settings.Provider, source.Location = name, location
-		}
+		source := openapi.Source{Settings: settings, CacheDir: config.CacheDir("documents")}
+		source.Settings.Provider, source.Location = splitSpec(spec)
 		sources = append(sources, catalog.Source{Name: strconv.Itoa(len(sources) + 1), Loader: source})
 	}
 	return sources, nil
+}
+
+func splitSpec(spec string) (name, location string) {
+	// A URL's own = comes after a slash, which no name has.
+	if name, location, named := strings.Cut(spec, "="); named && !strings.ContainsAny(name, `/\`) {
+		return name, location
+	}
+	return "", spec
 }
 
 func (f *specFlags) settings(logger *slog.Logger) (toolgate.Settings, error) {

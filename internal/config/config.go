@@ -4,6 +4,7 @@ package config
 import (
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"path/filepath"
 	"strings"
@@ -64,6 +65,11 @@ func Load(path string) (*File, error) {
 		return nil, err
 	}
 	defer file.Close()
+	return Read(path, file)
+}
+
+// Read is Load for what is, or will be, in the file at path.
+func Read(path string, file io.Reader) (*File, error) {
 	limits := datafile.Limits{Size: 64 << 20, Depth: 100}
 	text, err := datafile.Text(file, -1, limits)
 	if err != nil {

@@ -33,6 +33,9 @@ type Variable string
 
 var usualVariable = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^[A-Z_][A-Z0-9_]{0,63}$`) })
 
+// LooksLikeOne tells a variable's name from a secret that was put in its place.
+func (v Variable) LooksLikeOne() bool { return usualVariable().MatchString(string(v)) }
+
 // Value returns the secret, or nothing if no variable is named. Its error repeats
 // the name only if it looks like one, since it may be the secret itself.
 func (v Variable) Value() (string, error) {
@@ -40,7 +43,7 @@ func (v Variable) Value() (string, error) {
 	switch {
 	case v == "" || value != "":
 		return value, nil
-	case usualVariable().MatchString(string(v)):
+	case v.LooksLikeOne():
 		return "", fmt.Errorf("the environment variable %s is not set, or is empty", string(v))
 	}
 	return "", errors.New("it takes the bare name of an environment variable, not the secret itself, and none of that name is set")

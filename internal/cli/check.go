@@ -1,0 +1,228 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/dustin/go-humanize/english"
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"github.com/toolgate/toolgate"
+	"github.com/toolgate/toolgate/gate"
+	"github.com/toolgate/toolgate/gate/policy"
+	"github.com/toolgate/toolgate/gate/server"
+	"github.com/toolgate/toolgate/internal/config"
+	"github.com/toolgate/toolgate/internal/words"
+)
+
+const defaultConfig = "toolgate.yaml"
+
+func (a *app) checkCommand() *cobra.Command {
+	sources := sourceFlags{given: new(pflag.FlagSet)}
+	var strict bool
+	cmd := &cobra.Command{
+		Use:   "check",
+		Short: "Test a configuration",
+		Long: `Test a configuration: load its sources, look for its secrets, compile its policy
+against the tools' real arguments, and list the writes that no policy entry names.
+No tool is called. The exit status is 2 if there is an error.`,
+		Example: `  toolgate check --config toolgate.yaml --strict`,
+		Args:    cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			l, err := sources.load(cmd.Context(), a.logger, loading{checking: true})
+			if err != nil {
+				return err
+			}
+			defer l.close()
+			c := checkup{loaded: l, out: cmd.OutOrStdout(), tools: l.catalog.Tools()}
+			c.sources()
+			c.agents()
+			c.gate(cmd.Context())
+			tally := english.Plural(c.errors, "error", "") + ", " + english.Plural(c.warnings, "warning", "")
+			if c.errors > 0 || strict && c.warnings > 0 {
+				return errors.New(tally)
+			}
+			_, err = fmt.Fprintln(c.out, tally)
+			return err
+		},
+	}
+	cmd.Flags().StringVar(&sources.configPath, "config", defaultConfig, "the configuration `FILE`")
+	cmd.Flags().BoolVar(&strict, "strict", false, "fail on warnings too")
+	return cmd
+}
+
+// checkup reports on a configuration, a line for each finding.
+type checkup struct {
+	*loaded
+	tools            *toolgate.Set
+	out              io.Writer
+	errors, warnings int
+}
+
+func (c *checkup) say(level, text string) { fmt.Fprintf(c.out, "%-8s %s\n", level, inert(text)) }
+
+func (c *checkup) ok(format string, args ...any) { c.say("ok", fmt.Sprintf(format, args...)) }
+
+func (c *checkup) warn(format string, args ...any) {
+	c.warnings++
+	c.say("warning", fmt.Sprintf(format, args...))
+}
+
+// passes reports each line of err as an error.
+func (c *checkup) passes(err error) bool {
+	if err == nil {
+		return true
+	}
+	for line := range strings.Lines(err.Error()) {
+		c.errors++
+		c.say("error", strings.TrimSpace(line))
+	}
+	return false
+}
+
+func (c *checkup) sources() {
+	bySource := map[string][]*toolgate.Tool{}
+	for tool := range c.tools.All() {
+		bySource[tool.Provider()] = append(bySource[tool.Provider()], tool)
+	}
+	down := c.catalog.Down()
+	for _, name := range c.config.SourceNames() {
+		switch tools := bySource[name]; {
+		case down[name] != nil:
+			c.passes(fmt.Errorf("source %s: %w", name, down[name]))
+		case len(tools) == 0:
+			c.warn("source %s has no tools; a glob under tools matches the whole name, which begins %[1]s_", name)
+		default:
+			c.source(name, tools)
+		}
+	}
+	_, err := c.config.Embedder()
+	c.passes(errors.Join(c.missing.All(), err))
+}
+
+func (c *checkup) source(name string, tools []*toolgate.Tool) {
+	effects, names, open := map[toolgate.Effect]int{}, make([]string, len(tools)), map[string]bool{}
+	var pinned []toolgate.Param
+	for i, tool := range tools {
+		effects[tool.Effect()]++
+		names[i] = tool.Name()
+		params, err := tool.Params()
+		if err != nil {
+			c.warn("%v", err)
+			continue
+		}
+		for _, param := range params {
+			open[param.Name] = true
+		}
+		pinned = append(pinned, tool.PinnedParams()...)
+	}
+	c.ok("source %s has %s: %d read, %d write, %d destructive", name, english.Plural(len(tools), "tool", ""),
+		effects[toolgate.Read], effects[toolgate.Write], effects[toolgate.Destructive])
+
+	written := c.config.Sources[name]
+	c.matchSome("sources."+name+".tools", written.Tools, names)
+	c.matchSome("sources."+name+".effects", slices.Sorted(maps.Keys(written.Effects)), names)
+	pins := slices.Collect(maps.Keys(written.Pin))
+	for _, account := range written.Accounts {
+		pins = slices.AppendSeq(pins, maps.Keys(account.Pin))
+	}
+	for _, pin := range slices.Compact(slices.Sorted(slices.Values(pins))) {
+		if !slices.ContainsFunc(pinned, func(p toolgate.Param) bool { return p.Name == pin || strings.EqualFold(p.Key, pin) }) {
+			c.warn("sources.%s: no tool has the pinned argument %q%s", name, pin, words.Suggest(pin, maps.Keys(open)))
+		}
+	}
+}
+
+// matchSome warns of each glob that selects none of names.
+func (c *checkup) matchSome(key string, globs, names []string) {
+	for _, glob := range globs {
+		if !strings.HasPrefix(glob, "!") && !slices.ContainsFunc(names, toolgate.Globs{glob}.Match) {
+			c.warn("%s: %s matches no tool%s", key, glob, words.Suggest(glob, slices.Values(names)))
+		}
+	}
+}
+
+func (c *checkup) agents() {
+	if c.tools.Len() == 0 {
+		return
+	}
+	names := namesOf(c.tools)
+	for _, name := range slices.Sorted(maps.Keys(c.config.Agents)) {
+		agent := c.config.Agents[name]
+		c.matchSome("agents."+name+".tools", agent.Tools, names)
+		c.ok("agent %s reaches %s", name, english.Plural(c.narrow(c.tools, agent.Scope()).Len(), "tool", ""))
+	}
+	for _, name := range slices.Sorted(maps.Keys(c.config.Reviewers)) {
+		c.matchSome("reviewers."+name+".tools", c.config.Reviewers[name].Tools, names)
+	}
+}
+
+func namesOf(tools *toolgate.Set) (names []string) {
+	for tool := range tools.All() {
+		names = append(names, tool.Name())
+	}
+	return names
+}
+
+func (c *checkup) gate(ctx context.Context) {
+	if c.config.Gate.URL != "" {
+		_, err := c.config.AgentKeys()
+		if c.passes(errors.Join(err, askRemoteGate(ctx, c.config))) {
+			c.ok("the gate at %s takes the key; its own policy applies", c.config.Gate.URL)
+		}
+		return
+	}
+	options, err := c.config.GateOptions(c.policyTools(), defaultInboxURL, true)
+	if c.passes(err) {
+		c.passes(tryGate(ctx, options))
+	}
+	if options.Policy != nil {
+		c.policy(options.Policy)
+	}
+}
+
+func askRemoteGate(ctx context.Context, file *config.File) error {
+	client, err := file.RemoteGate()
+	if err != nil {
+		return err
+	}
+	for _, err = range client.ListDecisions(ctx, gate.Filter{}) {
+		break
+	}
+	if err != nil && !errors.Is(err, gate.ErrNotSupported) {
+		return fmt.Errorf("gate.url: %w", err)
+	}
+	return nil
+}
+
+// tryGate starts a gate on a store of its own, since only that checks its keys and reviewers.
+func tryGate(ctx context.Context, options server.Options) error {
+	dir, err := os.MkdirTemp("", "toolgate-check")
+	if err != nil {
+		return err
+	}
+	defer os.RemoveAll(dir)
+	options.Store = filepath.Join(dir, "gate.db")
+	local, err := server.Open(ctx, options)
+	if err != nil {
+		return err
+	}
+	return local.Close()
+}
+
+func (c *checkup) policy(compiled *policy.Policy) {
+	c.ok("the policy has %s", english.Plural(len(c.config.Policy), "entry", "entries"))
+	unnamed := c.tools.Where(func(tool *toolgate.Tool) bool { return tool.Effect() != toolgate.Read && !compiled.Names(tool.Name()) })
+	if n := unnamed.Len(); n > 0 {
+		c.warn("%s that no policy entry names will wait for a person each time: %s",
+			english.Plural(n, "exposed write", ""), words.List(namesOf(unnamed), 50))
+	}
+}
