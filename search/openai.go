@@ -6,7 +6,7 @@ import (
 	"fmt"
 
 	"github.com/toolgate/toolgate"
-	"github.com/toolgate/toolgate/openapi"
+	"github.com/toolgate/toolgate/internal/openaiapi"
 )
 
 // OpenAIEmbedder returns an Embedder for an endpoint that speaks OpenAI's
@@ -15,18 +15,12 @@ func OpenAIEmbedder(baseURL, model, key string) (Embedder, error) {
 	if baseURL == "" || model == "" {
 		return nil, errors.New("an embedder needs a URL and a model")
 	}
-	tools, err := openapi.Parse([]byte(embeddingsAPI), toolgate.Settings{
-		BaseURL: baseURL, Auth: toolgate.Auth{Bearer: key}, Effects: map[string]toolgate.Effect{"embed": toolgate.Read},
-	})
+	tool, err := openaiapi.Embeddings(baseURL, key)
 	if err != nil {
 		return nil, err
 	}
-	return &openAIEmbedder{tools.Lookup("embed"), baseURL, model}, nil
+	return &openAIEmbedder{tool, baseURL, model}, nil
 }
-
-// The endpoint is called as a tool, which brings retries, limits and masked errors.
-const embeddingsAPI = `{"openapi":"3.1.0","paths":{"/embeddings":{"post":{"operationId":"embed",
-	"requestBody":{"content":{"application/json":{"schema":{"properties":{"model":{},"input":{}}}}}}}}}}`
 
 type openAIEmbedder struct {
 	tool           *toolgate.Tool

@@ -11,6 +11,7 @@ import (
 
 	"github.com/toolgate/toolgate"
 	"github.com/toolgate/toolgate/internal/datafile"
+	"github.com/toolgate/toolgate/internal/home"
 	"github.com/toolgate/toolgate/search"
 )
 
@@ -123,16 +124,7 @@ func (f *File) Embedder() (search.Embedder, error) {
 }
 
 // Home returns the folder of toolgate's state, which may not exist yet.
-func Home() (string, error) {
-	if home := os.Getenv("TOOLGATE_HOME"); home != "" {
-		return home, nil
-	}
-	user, err := os.UserHomeDir()
-	if err != nil {
-		return "", fmt.Errorf("%w; set TOOLGATE_HOME to a folder for toolgate's state", err)
-	}
-	return filepath.Join(user, ".toolgate"), nil
-}
+func Home() (string, error) { return home.Dir() }
 
 // CacheDir returns the folder for one kind of cached thing, or nothing if there is no home.
 func CacheDir(kind string) string {

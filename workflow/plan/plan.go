@@ -189,3 +189,6 @@ func withDefaults(out []byte, value, described rawjson.Value) []byte {
 	}
 	return append(out, '}')
 }
+
+// Planned returns what a planner noted under "planned", or nil. It has no bearing on a run.
+func (p *Plan) Planned() json.RawMessage { return p.source.Get("planned").Append(nil) }

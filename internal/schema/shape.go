@@ -1,0 +1,133 @@
+package schema
+
+import (
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/toolgate/toolgate/internal/rawjson"
+)
+
+// Shape is what is known of a value before it exists. A nil Shape knows nothing.
+type Shape struct {
+	// Types are JSON Schema's names, with number for integer. Empty means any.
+	Types []string
+
+	// Described is set if the knowledge comes from a schema, which may be wrong.
+	Described bool
+
+	outline Outline
+	parts   []rawjson.Value // the schemas of which it is composed
+	item    *Shape
+	members map[string]*Shape
+}
+
+// Typed returns the shape of any value of one type.
+func Typed(name string) *Shape { return &Shape{Types: []string{name}} }
+
+// ListOf returns the shape of an array.
+func ListOf(item *Shape) *Shape { return &Shape{Types: []string{"array"}, item: item} }
+
+// ObjectOf returns the shape of an object that has no other members.
+func ObjectOf(members map[string]*Shape) *Shape {
+	return &Shape{Types: []string{"object"}, members: members}
+}
+
+// ShapeOf returns what a schema, which may be empty, says of a value.
+func ShapeOf(schema []byte) *Shape {
+	if len(schema) == 0 {
+		return nil
+	}
+	return NewOutline(schema).shape([]rawjson.Value{rawjson.Trusted(schema)})
+}
+
+func (o Outline) shape(schemas []rawjson.Value) *Shape {
+	if len(schemas) == 0 {
+		return nil
+	}
+	s, seen, anything := &Shape{Described: true, outline: o}, map[string]bool{}, false
+	for _, one := range schemas {
+		o.walk(one, seen, func(part rawjson.Value) {
+			s.parts = append(s.parts, part)
+			for _, name := range ownTypes(part) {
+				s.Types = append(s.Types, strings.Replace(name, "integer", "number", 1))
+			}
+			for _, keyword := range []string{"anyOf", "oneOf"} {
+				for branch := range part.Get(keyword).Items() {
+					anything = anything || len(ownTypes(part)) == 0 && len(o.types(branch)) == 0
+				}
+			}
+		})
+	}
+	if s.Types = slices.Compact(slices.Sorted(slices.Values(s.Types))); anything {
+		s.Types = nil
+	}
+	return s
+}
+
+// May reports whether the value may have a type.
+func (s *Shape) May(name string) bool {
+	return s == nil || len(s.Types) == 0 || slices.Contains(s.Types, name)
+}
+
+// Item returns the shape of an array's items.
+func (s *Shape) Item() *Shape {
+	if s == nil {
+		return nil
+	}
+	if s.item != nil {
+		return s.item
+	}
+	return s.inner(func(part rawjson.Value) rawjson.Value {
+		if part.Get("prefixItems").Exists() {
+			return rawjson.Value{}
+		}
+		return part.Get("items")
+	})
+}
+
+func (s *Shape) inner(pick func(part rawjson.Value) rawjson.Value) *Shape {
+	var found []rawjson.Value
+	for _, part := range s.parts {
+		if inner := pick(part); inner.Kind() == rawjson.Object || inner.True() {
+			found = append(found, inner)
+		}
+	}
+	return s.outline.shape(found)
+}
+
+// Member returns the shape of an object's member, and false if the object has named
+// members of which this is none.
+func (s *Shape) Member(name string) (member *Shape, possible bool) {
+	if s == nil {
+		return nil, true
+	}
+	if s.members != nil {
+		member, possible = s.members[name]
+		return member, possible
+	}
+	if member = s.inner(func(part rawjson.Value) rawjson.Value { return part.Get("properties").Get(name) }); member != nil {
+		return member, true
+	}
+	if slices.ContainsFunc(s.parts, func(part rawjson.Value) bool { return part.Get("patternProperties").Exists() }) {
+		return nil, true
+	}
+	member = s.inner(func(part rawjson.Value) rawjson.Value { return part.Get("additionalProperties") })
+	return member, member != nil || len(s.Names()) == 0
+}
+
+// Names lists an object's known members.
+func (s *Shape) Names() (names []string) {
+	if s == nil {
+		return nil
+	}
+	seen := map[string]bool{}
+	for _, part := range s.parts {
+		for name := range part.Get("properties").Members() {
+			if !seen[name] {
+				seen[name], names = true, append(names, name)
+			}
+		}
+	}
+	return append(names, slices.Sorted(maps.Keys(s.members))...)
+}

@@ -1,0 +1,6 @@
+package planner
+
+import _ "embed"
+
+//go:embed instructions.txt
+var instructions string
