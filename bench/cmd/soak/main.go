@@ -1,0 +1,156 @@
+// Command soak puts a long, mixed load on toolgate serve --http, with an API that
+// fails and reviewers at work, and then audits what happened.
+//
+//	soak -toolgate BINARY [-for 15m] [-store URL]
+package main
+
+import (
+	"bytes"
+	"context"
+	"embed"
+	"errors"
+	"flag"
+	"fmt"
+	"io/fs"
+	"log"
+	"net/http/httptest"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"sync"
+	"syscall"
+	"time"
+)
+
+//go:embed files
+var files embed.FS
+
+// planted is part of every secret, so that one search finds any of them.
+const planted = "planted-secret-"
+
+var (
+	binary   = flag.String("toolgate", "toolgate", "the program")
+	duration = flag.Duration("for", 15*time.Minute, "how long the load lasts")
+	store    = flag.String("store", "", "an empty PostgreSQL database, in place of SQLite")
+)
+
+func main() {
+	log.SetFlags(0)
+	flag.Parse()
+	dir, err := os.MkdirTemp("", "soak")
+	if err == nil {
+		err = run(context.Background(), dir)
+	}
+	if err != nil {
+		log.Fatalf("%v\nThe files are in %s", err, dir)
+	}
+	_ = os.RemoveAll(dir) // it is in the folder for temporary files
+}
+
+func run(ctx context.Context, dir string) error {
+	api, watcher := newBank(), &collector{}
+	bankServer, collectorServer := httptest.NewServer(api), httptest.NewServer(watcher)
+	defer bankServer.Close()
+	defer collectorServer.Close()
+	if err := writeFiles(dir, bankServer.URL); err != nil {
+		return err
+	}
+	toolgate := func(args ...string) *exec.Cmd {
+		cmd := exec.CommandContext(ctx, *binary, args...)
+		cmd.Env = append(os.Environ(), "TOOLGATE_HOME="+dir, "TOOLGATE_STORE="+*store,
+			"OTEL_EXPORTER_OTLP_ENDPOINT="+collectorServer.URL, "OTEL_METRIC_EXPORT_INTERVAL=1000")
+		for _, name := range []string{"EU", "US", "SUPPORT", "FINANCE", "AUDIT"} {
+			cmd.Env = append(cmd.Env, name+"_KEY="+planted+name)
+		}
+		return cmd
+	}
+	server := toolgate("serve", "--http", ":0", "--mode", "search-and-execute", "--log-format", "json", "--config", filepath.Join(dir, "toolgate.yaml"))
+	origin, err := start(server, filepath.Join(dir, "log"))
+	if err != nil {
+		return err
+	}
+	defer server.Process.Kill() //nolint:errcheck // by then it has usually ended
+
+	book := &ledger{told: map[string]outcome{}}
+	growth := load(ctx, origin, book, server.Process, watcher)
+	if err := errors.Join(server.Process.Signal(syscall.SIGTERM), server.Wait()); err != nil {
+		return fmt.Errorf("the server did not stop cleanly: %w", err)
+	}
+	verified, unverified := toolgate("gate", "audit", "verify").CombinedOutput()
+	fmt.Printf("%s", verified)
+	export, unexported := toolgate("gate", "audit", "export").Output()
+	return errors.Join(growth, book.reconcile(api), unverified, unexported, watcher.leak(), findSecret("the audit record", export), searchFiles(dir))
+}
+
+func writeFiles(dir, bank string) error {
+	entries, err := files.ReadDir("files")
+	for _, entry := range entries {
+		text, _ := files.ReadFile("files/" + entry.Name()) // it was just listed
+		err = errors.Join(err, os.WriteFile(filepath.Join(dir, entry.Name()), bytes.ReplaceAll(text, []byte("BANK"), []byte(bank)), 0o600))
+	}
+	return err
+}
+
+func start(server *exec.Cmd, logPath string) (origin string, err error) {
+	if server.Stderr, err = os.Create(logPath); err != nil {
+		return "", err
+	}
+	if err := server.Start(); err != nil {
+		return "", err
+	}
+	for range 300 {
+		time.Sleep(100 * time.Millisecond)
+		text, _ := os.ReadFile(logPath) // tried again
+		if found := regexp.MustCompile(`serving MCP at (\S+)/mcp`).FindSubmatch(text); found != nil {
+			return string(found[1]), nil
+		}
+	}
+	return "", errors.Join(errors.New("the server did not start"), server.Process.Kill())
+}
+
+// load runs the agents and the reviewers, and reports whether the server grew.
+func load(ctx context.Context, origin string, book *ledger, server *os.Process, watcher *collector) error {
+	const agents, samples = 48, 15
+	var working, reviewing sync.WaitGroup
+	reviews, endReviews := context.WithCancel(ctx)
+	defer reviewing.Wait()
+	defer endReviews()
+	for _, name := range []string{"FINANCE", "AUDIT"} {
+		reviewing.Go(func() { review(reviews, origin, planted+name, book) })
+	}
+	defer working.Wait()
+	until := time.Now().Add(*duration)
+	for i := range agents {
+		working.Go(func() { work(ctx, origin, i, until, book) })
+	}
+	var memory, goroutines []int64
+	for i := range samples {
+		time.Sleep(*duration / samples)
+		if i%3 == 1 {
+			book.note(server.Signal(syscall.SIGHUP))
+		}
+		memory, goroutines = append(memory, privateMiB(server.Pid)), append(goroutines, watcher.meanGoroutines())
+		fmt.Printf("%8v %9d calls %5d MiB %5d goroutines\n", time.Duration(i+1)*(*duration/samples), book.calls.Load(), memory[i], goroutines[i])
+	}
+	return errors.Join(checkFlat("memory", memory), checkFlat("goroutines", goroutines))
+}
+
+func findSecret(where string, text []byte) error {
+	if i := bytes.Index(text, []byte(planted)); i >= 0 {
+		return fmt.Errorf("a secret is in %s: %q", where, text[max(0, i-100):min(len(text), i+50)])
+	}
+	return nil
+}
+
+// searchFiles covers the log and a SQLite store.
+func searchFiles(dir string) error {
+	return filepath.WalkDir(dir, func(path string, entry fs.DirEntry, err error) error {
+		if err != nil || entry.IsDir() {
+			return err
+		}
+		text, err := os.ReadFile(path)
+		fmt.Printf("searched %s, %d KiB\n", entry.Name(), len(text)>>10)
+		return errors.Join(err, findSecret(path, text))
+	})
+}
