@@ -132,7 +132,18 @@ func (t *Tool) Accounts() (accounts []AccountInfo) {
 }
 
 func (t *Tool) mayUse(id string) bool {
+	return t.inScope(id) && (t.offeredOn == nil || t.offeredOn[id])
+}
+
+func (t *Tool) inScope(id string) bool {
 	return !slices.ContainsFunc(t.scopes, func(scope map[string]bool) bool { return !scope[id] })
+}
+
+// mustNameAccount also counts the accounts that lack the tool: a call that was
+// meant for one of them must not run on the only one that has it.
+func (t *Tool) mustNameAccount() bool {
+	first := slices.IndexFunc(t.source.accountIDs, t.inScope)
+	return !t.bound && first >= 0 && slices.ContainsFunc(t.source.accountIDs[first+1:], t.inScope)
 }
 
 func (t *Tool) usesAccounts() bool {
@@ -171,6 +182,9 @@ func (t *Tool) chooseAccount(ctx context.Context, asked string) (*Account, error
 	}
 	if len(ids) > 1 {
 		return nil, fmt.Errorf("it can run on several accounts, so name one: %s", words.List(ids, 20))
+	}
+	if t.mustNameAccount() {
+		return nil, fmt.Errorf("of several accounts only %s has it, so name that one if it is meant", ids[0])
 	}
 	return t.findAccount(ctx, ids[0])
 }

@@ -40,6 +40,9 @@ type Definition struct {
 	File   string // tells apart tools that agree in all of the above
 	Effect Effect
 	Action Action
+
+	// Accounts are those of the source that have the tool. Nil means all of them.
+	Accounts []string
 }
 
 // Doc is a tool's text, for models and for search.

@@ -40,7 +40,7 @@ func (t *Tool) ExampleRequest() (json.RawMessage, error) {
 
 // tryBuilding applies the rules that only the source knows. A transformer is never run for an example.
 func (t *Tool) tryBuilding(c *checker, args json.RawMessage) error {
-	if len(c.transformers) > 0 {
+	if c.reshaped() {
 		return nil
 	}
 	stranger := &Account{BaseURL: "https://example.com", Pin: map[string]any{}}

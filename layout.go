@@ -8,6 +8,7 @@ import (
 
 	"github.com/toolgate/toolgate/internal/rawjson"
 	"github.com/toolgate/toolgate/internal/schema"
+	"github.com/toolgate/toolgate/internal/upload"
 	"github.com/toolgate/toolgate/internal/words"
 )
 
@@ -17,6 +18,7 @@ type layout struct {
 	mapped       []Param // after transformers: what a Call holds
 	fixed        []Param // supplied by the account
 	transformers []Transformer
+	uploads      *upload.Offer // set if the caller can name files
 }
 
 func (c *core) layout() (*layout, Input, error) {
@@ -38,8 +40,14 @@ func (c *core) layout() (*layout, Input, error) {
 			l.shown, l.transformers = shown, append(l.transformers, transformer)
 		}
 	}
+	if len(c.source.folders) > 0 {
+		l.offerUploads(c.source.folders.Offer(l.shownSchema(input.Schema)))
+	}
 	return l, input, nil
 }
+
+// reshaped reports whether the caller's arguments differ from the action's.
+func (l *layout) reshaped() bool { return len(l.transformers) > 0 || l.uploads != nil }
 
 func (s *source) fixes(p Param) bool {
 	for pin := range s.pinned {
@@ -68,6 +76,9 @@ func paramNames(params []Param) (names []string) {
 }
 
 func (l *layout) shownSchema(whole json.RawMessage, add ...schema.Property) json.RawMessage {
+	if l.uploads != nil { // it was made from what the rest of this function returns
+		return schema.Edit(l.uploads.Schema, nil, add)
+	}
 	drop := paramNames(l.fixed)
 	for _, transformer := range l.transformers {
 		drop = append(append(drop, transformer.source), transformer.derived...)
@@ -91,11 +102,11 @@ func (l *layout) selectArgument() string  { return l.spare("_select") }
 // accountProperty is the argument by which a model picks among several accounts.
 func (t *Tool) accountProperty(l *layout) []schema.Property {
 	const mostListed = 50
-	if len(t.source.accounts) < 2 {
+	if !t.mustNameAccount() {
 		return nil
 	}
 	accounts := t.Accounts()
-	if len(accounts) < 2 {
+	if len(accounts) == 0 {
 		return nil
 	}
 	description := "The account to act on."
@@ -134,7 +145,7 @@ func (c *core) compile() (*checker, error) {
 	}
 	mapped, err := schema.Compile(schema.Edit(input.Schema, paramNames(l.fixed), nil))
 	shown := mapped
-	if err == nil && len(l.transformers) > 0 {
+	if err == nil && l.reshaped() {
 		shown, err = schema.Compile(l.shownSchema(input.Schema))
 	}
 	if err != nil {

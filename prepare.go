@@ -114,10 +114,10 @@ func (t *Tool) assemble(ctx context.Context, c *checker, given rawjson.Value, ch
 	if err := t.checkPinned(c, c.checkShown, rawjson.Trusted(own), account); err != nil {
 		return nil, err
 	}
-	if len(c.transformers) > 0 {
+	if c.reshaped() {
 		ctx, cancel := t.withTimeout(context.WithValue(ctx, accountKey{}, account.ID))
 		defer cancel()
-		if call.Args, err = c.transform(ctx, rawjson.Trusted(own)); err != nil {
+		if call.Args, err = c.transform(ctx, rawjson.Trusted(own), t.source.Limits.Arguments); err != nil {
 			return nil, err
 		}
 		if err := t.checkMapped(c, call.Args, account); err != nil {

@@ -146,12 +146,40 @@ func (s *Set) WithAccount(id string) *Set {
 // OnlyAccounts confines the set to some accounts, for good: nothing done to the
 // result can reach another. Tools that only other accounts have are left out,
 // and those from a source without accounts stay.
-func (s *Set) OnlyAccounts(ids ...string) *Set {
-	scope := make(map[string]bool, len(ids))
+func (s *Set) OnlyAccounts(ids ...string) *Set { return s.confine(setOf(ids)) }
+
+func setOf(ids []string) map[string]bool {
+	set := make(map[string]bool, len(ids))
 	for _, id := range ids {
-		scope[id] = true
+		set[id] = true
 	}
-	return s.confine(scope)
+	return set
+}
+
+// Accounts yields each listed account that some tool could run as, with that
+// tool's provider, and no pair twice.
+func (s *Set) Accounts() iter.Seq2[string, AccountInfo] {
+	type binding struct {
+		source  *source
+		account string
+	}
+	return func(yield func(string, AccountInfo) bool) {
+		done, seen := map[binding]bool{}, map[[2]string]bool{}
+		for tool := range s.All() {
+			b := binding{tool.source, tool.account}
+			if done[b] {
+				continue
+			}
+			done[b] = tool.offeredOn == nil
+			for _, account := range tool.Accounts() {
+				pair := [2]string{tool.Provider(), account.ID}
+				if !seen[pair] && !yield(tool.Provider(), account) {
+					return
+				}
+				seen[pair] = true
+			}
+		}
+	}
 }
 
 func (s *Set) confine(scope map[string]bool) *Set {

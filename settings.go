@@ -70,6 +70,10 @@ type Settings struct {
 	// Transformers derive arguments from others.
 	Transformers []Transformer
 
+	// UploadFolders are where a call may name a file by "file_path", in place of
+	// giving its content. Without any, no call reads a file.
+	UploadFolders []string
+
 	// Limits bound sizes.
 	Limits Limits
 

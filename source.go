@@ -9,6 +9,7 @@ import (
 
 	"github.com/toolgate/toolgate/internal/httpsend"
 	"github.com/toolgate/toolgate/internal/shape"
+	"github.com/toolgate/toolgate/internal/upload"
 )
 
 // source is what the tools of one source share.
@@ -18,6 +19,7 @@ type source struct {
 	accounts   map[string]*Account
 	accountIDs []string
 	masker     shape.Masker
+	folders    upload.Folders
 
 	// What any account fixes is no argument for any of them.
 	pinned       map[string]bool
@@ -37,6 +39,9 @@ func NewSource(settings Settings, definitions []Definition) (*Set, error) {
 		c := &cores[i]
 		c.name, c.method, c.path, c.action, c.source = names[i], d.Method, d.Path, d.Action, s
 		c.effect = d.Effect.override(c.name, s.Effects)
+		if d.Accounts != nil {
+			c.offeredOn = setOf(d.Accounts)
+		}
 		tools[i].core, pointers[i] = c, &tools[i]
 	}
 	return NewSet(pointers...)
@@ -50,6 +55,9 @@ func newSource(settings Settings) (*source, error) {
 	s.Transformers = slices.Clone(s.Transformers)
 	err := s.check()
 	if err != nil {
+		return nil, err
+	}
+	if s.folders, err = upload.NewFolders(s.UploadFolders); err != nil {
 		return nil, err
 	}
 	own := Account{BaseURL: s.BaseURL, Auth: s.Auth, Headers: s.Headers, Pin: s.Pin}

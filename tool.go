@@ -27,6 +27,7 @@ type core struct {
 	effect             Effect
 	action             Action
 	source             *source
+	offeredOn          map[string]bool                                         // nil if every account has the tool
 	over               *Set                                                    // what a tool about other tools works on
 	route              func(json.RawMessage) Route                             // set for a dispatcher
 	relay              func(context.Context, json.RawMessage) (*Result, error) // set for a relay

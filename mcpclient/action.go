@@ -65,25 +65,25 @@ func (a *action) Build(args json.RawMessage, target toolgate.Target) (*toolgate.
 }
 
 func (a *action) Send(ctx context.Context, request *toolgate.Request) (*toolgate.Result, error) {
-	result, err := a.attempt(ctx, request)
-	if errors.Is(err, mcp.ErrSessionMissing) { // a restarted server turns the request away unread
-		result, err = a.attempt(ctx, request)
-	}
-	return result, err
+	return a.client.Send(ctx, request)
 }
 
-func (a *action) attempt(ctx context.Context, request *toolgate.Request) (*toolgate.Result, error) {
-	l, err := a.client.acquire(ctx, request)
+func (c *Client) attempt(ctx context.Context, request *toolgate.Request) (*toolgate.Result, error) {
+	l, err := c.acquire(ctx, request)
+	if refused, ok := errors.AsType[turnedAway](err); ok && refused.Status == http.StatusTooManyRequests {
+		reply := *refused.Result // others wait for the same connection
+		return &reply, nil
+	}
 	if err != nil {
 		return nil, unreachable(err)
 	}
-	defer a.client.release(l)
+	defer c.release(l)
 	ctx, seen := watchExchange(ctx, request.Header)
 	var result *toolgate.Result
-	if a.tool == nil {
-		result, err = a.list(ctx, l)
+	if request.Body == nil {
+		result, err = c.list(ctx, l)
 	} else {
-		result, err = a.call(ctx, l, request.Body)
+		result, err = l.call(ctx, rawjson.Trusted(request.Body))
 	}
 	if err == nil {
 		return result, nil
@@ -93,7 +93,7 @@ func (a *action) attempt(ctx context.Context, request *toolgate.Request) (*toolg
 	refused, _ := errors.AsType[*jsonrpc.Error](err)
 	switch {
 	case refusal != nil && refusal.Status == http.StatusNotFound && l.session.ID() != "":
-		a.client.forget(l)
+		c.forget(l)
 		go l.close()
 		return nil, &toolgate.Error{Outcome: toolgate.NotSent, Err: mcp.ErrSessionMissing}
 	case seen.unreachable.Load():
@@ -111,9 +111,9 @@ func unreachable(err error) error {
 	return &toolgate.Error{Outcome: toolgate.NotSent, Err: fmt.Errorf("%w: %s", toolgate.ErrUnreachable, err.Error())}
 }
 
-func (a *action) list(ctx context.Context, l *link) (*toolgate.Result, error) {
-	l.lists.Store(true)
-	all, limit := []byte{'['}, a.client.settings.Limits.Document
+func (c *Client) list(ctx context.Context, l *link) (*toolgate.Result, error) {
+	l.lists.Store(!c.server.Stateless)
+	all, limit := []byte{'['}, c.settings.Limits.Document
 	for tool, err := range l.session.Tools(ctx, nil) {
 		if err != nil {
 			return nil, err
@@ -129,9 +129,9 @@ func (a *action) list(ctx context.Context, l *link) (*toolgate.Result, error) {
 	return &toolgate.Result{Body: append(all, ']')}, nil
 }
 
-func (a *action) call(ctx context.Context, l *link, body []byte) (*toolgate.Result, error) {
-	arguments := json.RawMessage(rawjson.Trusted(body).Get("arguments").Raw())
-	reply, err := l.session.CallTool(ctx, &mcp.CallToolParams{Name: a.tool.Name, Arguments: arguments})
+func (l *link) call(ctx context.Context, body rawjson.Value) (*toolgate.Result, error) {
+	arguments := json.RawMessage(body.Get("arguments").Raw())
+	reply, err := l.session.CallTool(ctx, &mcp.CallToolParams{Name: body.Get("name").Text(), Arguments: arguments})
 	if err != nil {
 		return nil, err
 	}

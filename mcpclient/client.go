@@ -33,6 +33,10 @@ type Server struct {
 	// TrustAnnotations lets the server say which of its tools only read. Without
 	// it, each is a write.
 	TrustAnnotations bool
+
+	// Stateless marks a server at a URL that only answers requests, in a revision up
+	// to 2025-06-18. No event stream is held open, and a refusal keeps its body.
+	Stateless bool
 }
 
 // Env holds environment variables.
@@ -99,6 +103,17 @@ func (c *Client) Load(ctx context.Context) (*toolgate.Set, error) {
 		failures = append(failures, errors.Unwrap(err))
 	}
 	return nil, fmt.Errorf("listing its tools: %w", errors.Join(failures...))
+}
+
+// Send makes one attempt at a request, as a [toolgate.Action] does, for a source that
+// is built on an MCP server. A body of {"name", "arguments"} calls that tool. Without
+// a body, the result is the array of all the server's tools.
+func (c *Client) Send(ctx context.Context, request *toolgate.Request) (*toolgate.Result, error) {
+	result, err := c.attempt(ctx, request)
+	if errors.Is(err, mcp.ErrSessionMissing) { // a restarted server turns the request away unread
+		result, err = c.attempt(ctx, request)
+	}
+	return result, err
 }
 
 // listed is one entry of tools/list.

@@ -12,7 +12,9 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/toolgate/toolgate"
+	"github.com/toolgate/toolgate/internal/rawjson"
 	"github.com/toolgate/toolgate/internal/shape"
+	"github.com/toolgate/toolgate/internal/words"
 )
 
 const (
@@ -110,15 +112,30 @@ func (c *Client) connect(ctx context.Context, l *link) (*mcp.ClientSession, erro
 	if l.key.url == "" {
 		return c.start(ctx, client, l)
 	}
+	var options mcp.ClientSessionOptions
+	if c.server.Stateless {
+		options.ProtocolVersion = "2025-06-18"
+	}
 	ctx, seen := watchExchange(ctx, nil)
 	session, err := client.Connect(ctx, &mcp.StreamableClientTransport{
 		Endpoint: l.key.url, HTTPClient: &http.Client{Transport: &transport{c, l}, CheckRedirect: c.http.CheckRedirect},
-		MaxEventSize: c.settings.Limits.Reply,
-	}, nil)
+		MaxEventSize: c.settings.Limits.Reply, DisableStandaloneSSE: c.server.Stateless,
+	}, &options)
 	if refusal := seen.refusal.Load(); err != nil && refusal != nil {
-		err = fmt.Errorf("it answered HTTP %d %s", refusal.Status, http.StatusText(refusal.Status))
+		err = turnedAway{refusal}
 	}
 	return session, err
+}
+
+// turnedAway is the answer to a handshake that was refused.
+type turnedAway struct{ *toolgate.Result }
+
+func (t turnedAway) Error() string {
+	text := fmt.Sprintf("it answered HTTP %d %s", t.Status, http.StatusText(t.Status))
+	if message := rawjson.Trusted(t.Body).Get("message").Text(); message != "" {
+		text += ": " + words.Clip(message, 500)
+	}
+	return text
 }
 
 func (c *Client) forget(l *link) {

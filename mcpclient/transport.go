@@ -11,6 +11,7 @@ import (
 
 	"github.com/toolgate/toolgate"
 	"github.com/toolgate/toolgate/internal/httpsend"
+	"github.com/toolgate/toolgate/internal/rawjson"
 )
 
 // exchange carries one call's credentials down through the SDK, and carries back
@@ -45,7 +46,7 @@ func (t *transport) RoundTrip(request *http.Request) (*http.Response, error) {
 	}
 	e, _ := request.Context().Value(exchangeKey{}).(*exchange)
 	// The SDK gives its own later requests the context of the call that caused them.
-	if e == nil || request.Method != http.MethodPost || bytes.Contains(body[:min(len(body), 64)], []byte(`"notifications/`)) {
+	if e == nil || request.Method != http.MethodPost || e.header != nil && bytes.Contains(body[:min(len(body), 64)], []byte(`"notifications/`)) {
 		e = &exchange{}
 	}
 	header := request.Header.Clone()
@@ -63,10 +64,26 @@ func (t *transport) RoundTrip(request *http.Request) (*http.Response, error) {
 		return nil, err
 	}
 	if response.StatusCode >= http.StatusMultipleChoices {
-		e.refusal.Store(&toolgate.Result{Status: response.StatusCode, Header: response.Header, Body: []byte("null")})
+		refusal := &toolgate.Result{Status: response.StatusCode, Header: response.Header, Body: []byte("null")}
+		if t.client.server.Stateless {
+			refusal.Body = refusalBody(response)
+			e.refusal.Store(refusal)
+			return nil, errRefused // given the response, the SDK would end the calls beside this one
+		}
+		e.refusal.Store(refusal)
 	}
 	if request.Method == http.MethodPost {
 		response.Body = http.MaxBytesReader(nil, response.Body, int64(t.client.settings.Limits.Reply))
 	}
 	return response, nil
+}
+
+var errRefused = errors.New("the server refused the request")
+
+func refusalBody(response *http.Response) []byte {
+	data, _ := httpsend.ReadBody(response, 1<<20) // the status says enough without it
+	if _, err := rawjson.ParseLoose(string(data), rawjson.DefaultDepth); err != nil {
+		return rawjson.AppendString(nil, string(data))
+	}
+	return bytes.TrimSpace(data)
 }

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/toolgate/toolgate/internal/flatname"
 	"github.com/toolgate/toolgate/internal/rawjson"
 )
 
@@ -39,13 +40,13 @@ func (t *target) definitionName() string {
 		home = "/definitions/"
 	}
 	name, component := strings.CutPrefix(t.fragment, home)
-	if component && t.file == d.root.file && name != "" && !strings.ContainsFunc(name, illegalInArgument) {
+	if component && t.file == d.root.file && name != "" && !strings.ContainsFunc(name, flatname.Illegal) {
 		return name
 	}
 	relative := strings.TrimPrefix(t.file.location.Path, path.Dir(d.root.file.location.Path))
 	sum := sha256.Sum256([]byte(relative + "?" + t.file.location.RawQuery + "#" + t.fragment))
 	name = path.Base(cmp.Or(t.fragment, strings.TrimSuffix(relative, path.Ext(relative))))
-	return strings.Join(append(strings.FieldsFunc(name, illegalInArgument), hex.EncodeToString(sum[:5])), "_")
+	return strings.Join(append(strings.FieldsFunc(name, flatname.Illegal), hex.EncodeToString(sum[:5])), "_")
 }
 
 // finish closes a converted schema over the definitions that it reaches.

@@ -1,12 +1,11 @@
 package openapi
 
 import (
-	"crypto/sha256"
-	"encoding/hex"
 	"slices"
 	"strings"
 
 	"github.com/toolgate/toolgate"
+	"github.com/toolgate/toolgate/internal/flatname"
 	"github.com/toolgate/toolgate/internal/rawjson"
 	"github.com/toolgate/toolgate/internal/words"
 )
@@ -41,60 +40,12 @@ func (o *operation) readSignature() (*signature, error) {
 	} else {
 		err = s.addRequestBody(o)
 	}
-	nameArguments(s.arguments)
+	params := make([]*toolgate.Param, len(s.arguments))
+	for i := range params {
+		params[i] = &s.arguments[i].Param
+	}
+	flatname.Assign(params)
 	return s, err
-}
-
-const maxArgumentName = 64
-
-func illegalInArgument(r rune) bool {
-	legal := r >= 'a' && r <= 'z' || r >= 'A' && r <= 'Z' || r >= '0' && r <= '9' || r == '_' || r == '-' || r == '.'
-	return !legal
-}
-
-// nameArguments keeps each name that is legal and not shared. The others are
-// made from the location and the name, and never from the order.
-func nameArguments(arguments []argument) {
-	wanted := make(map[string]int, len(arguments))
-	for i := range arguments {
-		a := &arguments[i]
-		if a.Name = a.Key; a.Key == "" {
-			a.Name = "body"
-		}
-		wanted[a.Name]++
-	}
-	var renamed []*argument
-	for i := range arguments {
-		if a := &arguments[i]; wanted[a.Name] > 1 || len(a.Name) > maxArgumentName || strings.ContainsFunc(a.Name, illegalInArgument) {
-			renamed = append(renamed, a)
-		}
-	}
-	for _, a := range renamed {
-		a.Name = a.legalName(wanted[a.Name] > 1)
-	}
-	for _, a := range renamed {
-		wanted[a.Name]++
-	}
-	for _, a := range renamed {
-		if wanted[a.Name] > 1 || a.Name == "" || len(a.Name) > maxArgumentName {
-			sum := sha256.Sum256([]byte(a.In + " " + a.Key))
-			suffix := "_" + hex.EncodeToString(sum[:3])
-			a.Name = a.Name[:min(len(a.Name), maxArgumentName-len(suffix))] + suffix
-		}
-	}
-}
-
-var comparisons = strings.NewReplacer("<=", " lte ", ">=", " gte ", "<", " lt ", ">", " gt ", "!", " not ")
-
-func (a *argument) legalName(shared bool) string {
-	if a.Key == "" {
-		return "request_body"
-	}
-	parts := strings.FieldsFunc(comparisons.Replace(a.Key), illegalInArgument)
-	if shared {
-		parts = slices.Insert(parts, 0, a.In)
-	}
-	return strings.Join(parts, "_")
 }
 
 func (s *signature) inputSchema(o *operation) ([]byte, error) {
@@ -121,7 +72,7 @@ func (s *signature) inputSchema(o *operation) ([]byte, error) {
 
 func (a *argument) appendSchema(dst []byte, c *converter) []byte {
 	at := place{description: a.description, role: a.role, argument: true}
-	if a.Key != "" && a.Name != a.Key && strings.ContainsFunc(a.Key, illegalInArgument) {
+	if a.Key != "" && a.Name != a.Key && strings.ContainsFunc(a.Key, flatname.Illegal) {
 		at.remark = "Sent as " + a.Key + "."
 	}
 	keyword, parts := "allOf", a.schemas

@@ -60,23 +60,19 @@ type accountEntry struct {
 }
 
 func describe(scope *toolgate.Set) (o overview) {
-	type binding struct{ provider, account string }
-	bindings, providers, accounts := map[binding]bool{}, map[string]bool{}, map[accountEntry]bool{}
+	described, providers := map[string]bool{}, map[string]bool{}
 	for tool := range scope.All() {
 		o.actions++
-		b := binding{tool.Provider(), tool.Account()}
-		if bindings[b] {
+		if described[tool.Provider()] {
 			continue
 		}
-		bindings[b] = true
+		described[tool.Provider()] = true
 		if name := providerName(tool, tool.Doc().API); name != "" && !providers[name] {
 			providers[name], o.providers = true, append(o.providers, words.Clip(name, 60))
 		}
-		for _, info := range tool.Accounts() {
-			if entry := (accountEntry{info, tool.Provider()}); !accounts[entry] {
-				accounts[entry], o.accounts = true, append(o.accounts, entry)
-			}
-		}
+	}
+	for provider, account := range scope.Accounts() {
+		o.accounts = append(o.accounts, accountEntry{account, provider})
 	}
 	return o
 }

@@ -1,0 +1,141 @@
+package stackone
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/toolgate/toolgate"
+	"github.com/toolgate/toolgate/internal/rawjson"
+	"github.com/toolgate/toolgate/internal/words"
+)
+
+// platformDocument is the one operation of StackOne's platform API that is needed.
+// The others reach every account of the project, so none is offered as a tool.
+const platformDocument = `{"openapi": "3.1.0", "paths": {"/accounts": {"get": {"operationId": "list_accounts", "parameters": [
+	{"name": "page", "in": "query", "schema": {"type": "integer"}},
+	{"name": "page_size", "in": "query", "schema": {"type": "integer"}},
+	{"name": "account_ids", "in": "query", "schema": {"type": "array", "items": {"type": "string"}}}]}}}}`
+
+// account is what is kept of a linked account. Its credentials are not.
+type account struct {
+	ID, Name, Provider, Status string
+	Categories                 []string
+	Private                    bool
+	EndUser                    string // who owns a private one
+}
+
+func readAccount(v rawjson.Value) account {
+	a := account{
+		ID: v.Get("id").Text(), Provider: v.Get("provider").Text(), Status: v.Get("status").Text(),
+		Name:       cmp.Or(v.Get("label").Text(), v.Get("origin_owner_name").Text()),
+		Categories: v.Get("categories").Texts(), Private: v.Get("shared").Raw() == "false",
+	}
+	if a.Private {
+		a.EndUser = v.Get("origin_username").Text()
+	}
+	return a
+}
+
+// identity is the account as the call path has it. A header that it sets is no argument.
+func (a account) identity() toolgate.Account {
+	headers := map[string]string{accountHeader: a.ID}
+	if a.EndUser != "" {
+		headers[endUserHeader] = a.EndUser
+	}
+	return toolgate.Account{ID: a.ID, Name: words.Clip(a.Name, 100), Headers: headers}
+}
+
+func identities(accounts []account) (all []toolgate.Account) {
+	for _, a := range accounts {
+		all = append(all, a.identity())
+	}
+	return all
+}
+
+// scope returns the accounts to use, in the order of their ids.
+func (c *Client) scope(ctx context.Context, named []string) (accounts []account, err error) {
+	linked, err := c.listAccounts(ctx, named)
+	if err != nil {
+		return nil, fmt.Errorf("listing the accounts: %w", err)
+	}
+	for _, id := range named {
+		switch a, exists := linked[id]; {
+		case !exists:
+			return nil, fmt.Errorf("the account %q is not linked to this API key's project", id)
+		case a.Status != "active":
+			return nil, fmt.Errorf("the account %q is not active but %q; link it again", id, a.Status)
+		}
+		accounts = append(accounts, linked[id])
+	}
+	if len(named) == 0 {
+		if os.Getenv("STACKONE_ACCOUNT_ID") != "" {
+			c.settings.Logger.Warn("STACKONE_ACCOUNT_ID is not read, so every active account is used; name the account in the options")
+		}
+		for _, id := range slices.Sorted(maps.Keys(linked)) {
+			if a := linked[id]; a.Status == "active" && (!a.Private || c.options.PrivateAccounts) {
+				accounts = append(accounts, a)
+			}
+		}
+	}
+	if len(accounts) == 0 {
+		return nil, errors.New("the project has no account that is active and shared; link one, or ask for the private ones")
+	}
+	return c.ofProviders(accounts)
+}
+
+func (c *Client) ofProviders(accounts []account) ([]account, error) {
+	if len(c.options.Providers) == 0 {
+		return accounts, nil
+	}
+	var kept []account
+	var others []string
+	for _, a := range accounts {
+		if slices.ContainsFunc(c.options.Providers, func(p string) bool { return strings.EqualFold(p, a.Provider) }) {
+			kept = append(kept, a)
+		} else if !slices.Contains(others, a.Provider) {
+			others = append(others, a.Provider)
+		}
+	}
+	if len(kept) == 0 {
+		return nil, fmt.Errorf("no account in scope has a provider among %q; theirs are %s", c.options.Providers, words.List(others, 20))
+	}
+	return kept, nil
+}
+
+// listAccounts returns the project's accounts by id: at least those named, or all. StackOne
+// gives no cursor or total, and does not say whether its pages count from 0 or from 1.
+func (c *Client) listAccounts(ctx context.Context, named []string) (map[string]account, error) {
+	const pageSize, mostInQuery = 25, 100
+	query, linked := map[string]any{}, map[string]account{}
+	if len(named) > 0 && len(named) <= mostInQuery {
+		query["account_ids"] = named
+	}
+	for page := 0; ; page++ {
+		if page > 0 {
+			query["page"], query["page_size"] = page, pageSize
+		}
+		reply, err := c.platform.Call(ctx, "list_accounts", query)
+		if err != nil {
+			return nil, errors.Unwrap(err)
+		}
+		list := rawjson.Trusted(reply.Body)
+		if list = list.Get("data").Or(list); list.Kind() != rawjson.Array {
+			return nil, fmt.Errorf("the reply is no list of accounts; check the base URL, %s", c.settings.BaseURL)
+		}
+		before := len(linked)
+		for item := range list.Items() {
+			if a := readAccount(item); a.ID != "" {
+				linked[a.ID] = a
+			}
+		}
+		if page == 0 && list.Len() != pageSize || page > 1 && len(linked) == before {
+			return linked, nil
+		}
+	}
+}

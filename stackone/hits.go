@@ -1,0 +1,108 @@
+package stackone
+
+import (
+	"encoding/json"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/toolgate/toolgate"
+	"github.com/toolgate/toolgate/internal/rawjson"
+	"github.com/toolgate/toolgate/internal/words"
+	"github.com/toolgate/toolgate/search"
+)
+
+// searchReply has the shape of StackOne's own, and each action's effect.
+type searchReply struct {
+	Providers []string `json:"providers_searched"`
+	SessionID string   `json:"session_id,omitempty"`
+	Actions   []hit    `json:"actions"`
+	Total     int      `json:"total_count"`
+	Hint      string   `json:"hint,omitempty"`
+}
+
+type hit struct {
+	ActionID    string                 `json:"action_id"`
+	Provider    string                 `json:"provider"`
+	Description string                 `json:"description"`
+	Effect      toolgate.Effect        `json:"effect"`
+	Score       float64                `json:"similarity_score,omitempty"`
+	Accounts    []toolgate.AccountInfo `json:"available_accounts"`
+	Example     json.RawMessage        `json:"example_request,omitempty"`
+	Schema      json.RawMessage        `json:"input_schema,omitempty"`
+}
+
+// replyOf stays within the result budget. Each hit gets an equal share of what is left, and its schema folds to fit.
+func (f *finder) replyOf(hits []search.Hit, searched map[string]account, session string) searchReply {
+	const leastShare, hintRoom = 1500, 200
+	reply := searchReply{SessionID: words.Clip(session, 200), Actions: []hit{}}
+	for _, id := range slices.Sorted(maps.Keys(searched)) {
+		reply.Providers = appendNew(reply.Providers, searched[id].Provider)
+	}
+	room := f.client.settings.Limits.ModelResult - hintRoom - sizeOf(reply)
+	for i, found := range hits {
+		entry, err := f.hitOf(found, min(max(room/(len(hits)-i), leastShare), room))
+		if size := sizeOf(entry) + len(","); err == nil && size <= room {
+			reply.Actions, room = append(reply.Actions, entry), room-size
+		}
+	}
+	if reply.Total = len(reply.Actions); len(hits) == 0 {
+		reply.Hint = "Nothing fits. Try other words, as an API would put it. If nothing is found again, tell the user that no action does this."
+	} else if reply.Total < len(hits) {
+		reply.Hint = fmt.Sprintf("%d more did not fit in the reply or cannot be used.", len(hits)-reply.Total)
+	}
+	return reply
+}
+
+func (f *finder) hitOf(found search.Hit, room int) (hit, error) {
+	const longestDescription, keyRoom = 1000, 32
+	tool := found.Tool
+	h := hit{
+		ActionID: tool.Name(), Provider: f.actionOf[tool.Name()].provider, Effect: tool.Effect(), Score: found.Score,
+		Description: words.Clip(tool.Description(), min(longestDescription, max(room/4, keyRoom))), Accounts: tool.Accounts(),
+	}
+	if example, err := tool.ExampleRequest(); err == nil && len(example) <= room/2 { // no example is better than a wrong one
+		h.Example = appendLocations(nil, rawjson.Trusted(example))
+	}
+	schema, err := tool.RequestSchema(room - sizeOf(h) - keyRoom)
+	if err != nil {
+		return h, err
+	}
+	h.Schema = []byte{'{'}
+	for keyword, value := range rawjson.Trusted(schema).Members() {
+		if h.Schema = rawjson.AppendName(h.Schema, keyword); keyword == "properties" || keyword == "required" {
+			h.Schema = appendLocations(h.Schema, value)
+		} else {
+			h.Schema = value.Append(h.Schema)
+		}
+	}
+	h.Schema = append(h.Schema, '}')
+	return h, nil
+}
+
+// appendLocations appends an object or a list of locations, by StackOne's names for them.
+func appendLocations(dst []byte, value rawjson.Value) []byte {
+	theirs := func(location string) string {
+		if location == "header" {
+			return "headers"
+		}
+		return location
+	}
+	if value.Kind() == rawjson.Array {
+		names := value.Texts()
+		for i, name := range names {
+			names[i] = theirs(name)
+		}
+		return rawjson.AppendStrings(dst, names)
+	}
+	dst = append(dst, '{')
+	for name, member := range value.Members() {
+		dst = rawjson.AppendMember(dst, theirs(name), member)
+	}
+	return append(dst, '}')
+}
+
+func sizeOf(value any) int {
+	encoded, _ := rawjson.Marshal(value) // it is made of JSON values
+	return len(encoded)
+}

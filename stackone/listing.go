@@ -1,0 +1,140 @@
+package stackone
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/toolgate/toolgate"
+	"github.com/toolgate/toolgate/internal/rawjson"
+)
+
+const (
+	feedbackTool = "stackone_submit_feedback"
+	retryPause   = 30 * time.Second
+)
+
+// listing is the connectors' actions as tools.
+type listing struct {
+	actions, feedback *toolgate.Set
+	accounts          []account          // those that answered
+	actionOf          map[string]*action // by the tool's name
+}
+
+// listActions asks each account for its actions. If they were named, all must answer.
+func (c *Client) listActions(ctx context.Context, accounts []account, named bool) (*listing, error) {
+	served, failures := make([]rawjson.Value, len(accounts)), make([]error, len(accounts))
+	err := inParallel(ctx, len(accounts), func(ctx context.Context, i int) (err error) {
+		if served[i], err = (errand{Client: c, as: accounts[i : i+1], query: individualTools}).run(ctx); err == nil {
+			return nil
+		}
+		if failures[i] = fmt.Errorf("listing the actions of the account %s: %w", accounts[i].ID, err); named || throttled(err) || ctx.Err() != nil {
+			return failures[i]
+		}
+		return nil
+	})
+	if err != nil {
+		return nil, err
+	}
+	if !slices.Contains(failures, nil) {
+		return nil, failures[0]
+	}
+	l := &listing{actionOf: map[string]*action{}}
+	for i, failure := range failures {
+		if failure == nil {
+			l.accounts = append(l.accounts, accounts[i])
+		} else {
+			c.settings.Logger.Warn("going on without a StackOne account", "reason", failure.Error())
+		}
+	}
+	if len(l.accounts) < len(accounts) {
+		time.AfterFunc(retryPause, c.changed)
+	}
+	return l, c.makeTools(l, accounts, served)
+}
+
+func (c *Client) changed() {
+	select {
+	case c.changes <- struct{}{}:
+	default:
+	}
+}
+
+// connector is the accounts of one provider, and all the actions that any of them has.
+// One that did not answer still counts, so that its calls never go to its sibling.
+type connector struct {
+	provider string
+	accounts []account
+	actions  []*action
+	byName   map[string]*action
+}
+
+func (k *connector) add(c *Client, a account, tool rawjson.Value) {
+	name := tool.Get("name").Text()
+	if k.byName[name] == nil {
+		k.byName[name] = newAction(c, k.provider, name, tool)
+		k.actions = append(k.actions, k.byName[name])
+	}
+	k.byName[name].serve(a.ID, tool.Get("inputSchema").Raw())
+}
+
+func (c *Client) makeTools(l *listing, accounts []account, served []rawjson.Value) (err error) {
+	connectors := map[string]*connector{}
+	feedback := &connector{provider: "stackone", accounts: accounts, byName: map[string]*action{}}
+	for i, a := range accounts {
+		k := connectors[a.Provider]
+		if k == nil {
+			k = &connector{provider: a.Provider, byName: map[string]*action{}}
+			connectors[a.Provider] = k
+		}
+		k.accounts = append(k.accounts, a)
+		for tool := range served[i].Items() {
+			switch name := tool.Get("name").Text(); {
+			case name == "" || !c.selects(name):
+			case name == feedbackTool:
+				feedback.add(c, a, tool)
+			default:
+				k.add(c, a, tool)
+			}
+		}
+	}
+	var sets []*toolgate.Set
+	for _, provider := range slices.Sorted(maps.Keys(connectors)) {
+		tools, err := c.toolsOf(connectors[provider], l)
+		if err != nil {
+			return fmt.Errorf("%s: %w", provider, err)
+		}
+		sets = append(sets, tools)
+	}
+	if l.actions, err = toolgate.Join(sets...); err != nil {
+		return err
+	}
+	if l.actions.Len() == 0 {
+		return c.nothingSelected()
+	}
+	l.feedback, err = c.toolsOf(feedback, l)
+	return err
+}
+
+func (c *Client) toolsOf(k *connector, l *listing) (*toolgate.Set, error) {
+	settings := c.settings
+	settings.Provider, settings.Accounts = cmp.Or(settings.Provider, k.provider), identities(k.accounts)
+	definitions := make([]toolgate.Definition, len(k.actions))
+	for i, a := range k.actions {
+		definitions[i] = toolgate.Definition{ID: a.name, Effect: effectOf(k.provider, a.name), Action: a}
+		if len(a.schemaOf) < len(k.accounts) {
+			definitions[i].Accounts = slices.Collect(maps.Keys(a.schemaOf))
+		}
+	}
+	tools, err := toolgate.NewSource(settings, definitions)
+	if err != nil {
+		return nil, err
+	}
+	for i, tool := range slices.Collect(tools.All()) {
+		l.actionOf[tool.Name()] = k.actions[i]
+	}
+	return tools, nil
+}

@@ -1,0 +1,162 @@
+package stackone
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"net/http"
+	"net/url"
+	"slices"
+	"strings"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/toolgate/toolgate"
+	"github.com/toolgate/toolgate/internal/rawjson"
+	"github.com/toolgate/toolgate/internal/shape"
+	"github.com/toolgate/toolgate/internal/words"
+)
+
+// individualTools is the query of the endpoint that has a tool for each action.
+const individualTools = "param-style=nested"
+
+// searchTools returns the query of the endpoint that searches some accounts.
+func searchTools(accounts []account) string {
+	var ids, users []string
+	for _, a := range accounts {
+		if ids = append(ids, a.ID); a.EndUser != "" && !slices.Contains(users, a.EndUser) {
+			users = append(users, a.EndUser)
+		}
+	}
+	return url.Values{"tool-mode": {"search_execute"}, "x-account-id": {strings.Join(ids, ",")}, "x-end-user-id": users}.Encode()
+}
+
+// mcpRequest calls a tool or, without one, lists them.
+func mcpRequest(target toolgate.Target, query, tool string, args []byte) *toolgate.Request {
+	request := &toolgate.Request{Method: "tools/call", URL: target.BaseURL + "/mcp?" + query, Header: http.Header{"User-Agent": {"toolgate"}}}
+	if tool != "" {
+		request.Body = rawjson.AppendName(rawjson.AppendString([]byte(`{"name":`), tool), "arguments")
+		request.Body = append(append(request.Body, args...), '}')
+	}
+	for name, value := range target.Headers {
+		request.Header.Set(name, value)
+	}
+	request.Header.Set("Authorization", "Basic "+target.Basic)
+	return request
+}
+
+// send makes one attempt, and reads the failure that StackOne reports inside an HTTP 200.
+func (c *Client) send(ctx context.Context, request *toolgate.Request) (*toolgate.Result, error) {
+	result, err := c.mcp.Send(ctx, request)
+	if err != nil || result.Status != 0 {
+		return result, err
+	}
+	body, isRead := rawjson.Trusted(result.Body), request.Effect == toolgate.Read
+	if !result.IsError && !body.Get("isError").True() {
+		own := body.Get("result")
+		result.IsError = !isRead && c.settings.ErrorWhen == nil && (own.Get("ok").Raw() == "false" || own.Get("success").Raw() == "false")
+		if name := own.Get("file").Get("name"); own.Get("download_url").Exists() && name.Kind() == rawjson.String {
+			result.Body = replace(nil, body, []string{"result", "file", "name"}, baseName(name.Text()))
+		}
+		return result, nil
+	}
+	result.IsError = true
+	switch status := statusOf(body); {
+	case status == http.StatusTooManyRequests: // StackOne has already tried five times, so as a status it must not be seen
+	case status >= http.StatusBadRequest:
+		result.Status = status
+	case !isRead: // nothing says how far it got
+		reason := words.Clip(string(shape.NewMasker(c.settings.Redact).Mask(body)), 2000)
+		return nil, &toolgate.Error{Outcome: toolgate.Unknown, Err: errors.New("the reply reports an error without a status: " + reason)}
+	}
+	return result, nil
+}
+
+func statusOf(failure rawjson.Value) (status int) {
+	for _, part := range []rawjson.Value{failure, failure.Get("result"), failure.Get("error"), failure.Get("data")} {
+		for _, name := range []string{"status_code", "statusCode"} {
+			if value := part.Get(name); value.Kind() == rawjson.Number && json.Unmarshal([]byte(value.Raw()), &status) == nil {
+				return status
+			}
+		}
+	}
+	return 0
+}
+
+// baseName keeps a name that the provider chose from leading out of the folder where it is saved.
+func baseName(name string) string {
+	if name = name[strings.LastIndexAny(name, `/\`)+1:]; strings.Trim(name, ".") == "" {
+		return "download"
+	}
+	return name
+}
+
+// replace appends value with the text at a path that it has.
+func replace(dst []byte, value rawjson.Value, path []string, text string) []byte {
+	if len(path) == 0 {
+		return rawjson.AppendString(dst, text)
+	}
+	dst = append(dst, '{')
+	for name, member := range value.Members() {
+		if dst = rawjson.AppendName(dst, name); name == path[0] {
+			dst = replace(dst, member, path[1:], text)
+		} else {
+			dst = member.Append(dst)
+		}
+	}
+	return append(dst, '}')
+}
+
+// errand is a read of the client's own. It takes the call path for the credentials, retries and timeout.
+type errand struct {
+	*Client
+	as          []account // at most one
+	query, tool string
+	args        []byte
+}
+
+func (e errand) run(ctx context.Context) (rawjson.Value, error) {
+	settings := e.errands
+	settings.Accounts = identities(e.as)
+	tools, err := toolgate.NewSource(settings, []toolgate.Definition{{ID: "request", Effect: toolgate.Read, Action: e}})
+	if err != nil {
+		return rawjson.Value{}, err
+	}
+	result, err := tools.Call(ctx, "request", nil)
+	if failure, ok := errors.AsType[*toolgate.Error](err); ok {
+		failure.Tool = "" // its name says nothing
+		return rawjson.Value{}, failure
+	}
+	return rawjson.Trusted(result.Body), err
+}
+
+func (errand) Doc() toolgate.Doc            { return toolgate.Doc{} }
+func (errand) ReplySchema() json.RawMessage { return nil }
+
+func (errand) Input() (toolgate.Input, error) {
+	return toolgate.Input{Schema: []byte(`{"type":"object"}`)}, nil
+}
+
+func (e errand) Build(_ json.RawMessage, target toolgate.Target) (*toolgate.Request, error) {
+	return mcpRequest(target, e.query, e.tool, e.args), nil
+}
+
+func (e errand) Send(ctx context.Context, request *toolgate.Request) (*toolgate.Result, error) {
+	return e.send(ctx, request)
+}
+
+func throttled(err error) bool {
+	failure, ok := errors.AsType[*toolgate.Error](err)
+	return ok && failure.Reply != nil && failure.Reply.Status == http.StatusTooManyRequests
+}
+
+// inParallel calls do for each number below n, as many at once as StackOne's own SDK does.
+func inParallel(ctx context.Context, n int, do func(ctx context.Context, i int) error) error {
+	const atOnce = 10
+	group, ctx := errgroup.WithContext(ctx)
+	group.SetLimit(atOnce)
+	for i := range n {
+		group.Go(func() error { return do(ctx, i) })
+	}
+	return group.Wait()
+}

@@ -1,0 +1,178 @@
+package stackone
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/toolgate/toolgate"
+	"github.com/toolgate/toolgate/internal/rawjson"
+	"github.com/toolgate/toolgate/internal/words"
+	"github.com/toolgate/toolgate/search"
+)
+
+const (
+	searchTool   = "stackone_search_actions"
+	executeTool  = "stackone_execute_action"
+	accountsTool = "stackone_list_accounts"
+
+	searchDescription = "Find the right action among those of %s. Search before you execute, for one action at a time. " +
+		"Each hit has an action_id, its effect (read, write or destructive), its input_schema, an example_request and its available_accounts."
+	executeDescription = "Run one action of %s, by the action_id that " + searchTool + " gave. " +
+		"Put its arguments under path, query, headers and body as its input_schema and example_request show, with real values in place of the example's. " +
+		"If its connector has several accounts, pass one as stackone_account_id; ask the user if it is not clear which. " +
+		"Never repeat a write whose outcome is unknown: check with a read first."
+	accountsDescription = "List the accounts that actions can run on, to find the stackone_account_id for a name."
+)
+
+// finder answers the search-and-execute tools. StackOne only ranks: all that a model
+// is shown, and all that it can run, comes from the listed tools within its reach.
+type finder struct {
+	*listing
+	client    *Client
+	searchers []searcher
+	toolOf    map[string]string // by StackOne's name for the action
+	index     func() *search.Index
+}
+
+func (c *Client) searchAndExecute(ctx context.Context, l *listing) (*toolgate.Set, error) {
+	searchers, err := c.findSearchers(ctx, l.accounts)
+	if err != nil {
+		return nil, err
+	}
+	f := &finder{l, c, searchers, map[string]string{}, sync.OnceValue(func() *search.Index { return search.NewIndex(l.actions) })}
+	var providers []string
+	for tool := range l.actions.All() {
+		a := l.actionOf[tool.Name()]
+		f.toolOf[a.name], providers = tool.Name(), appendNew(providers, a.provider)
+	}
+	subject := words.Clip(words.List(providers, 30), 500) // model APIs take 1,024 characters
+	all := []*toolgate.Tool{
+		toolgate.Func(searchTool, fmt.Sprintf(searchDescription, subject), toolgate.Read, f.search).Over(l.actions),
+		toolgate.Dispatcher[executeInput](executeTool, fmt.Sprintf(executeDescription, subject), l.actions, f.route),
+	}
+	if len(l.accounts) > 1 {
+		all = append(all, toolgate.Func(accountsTool, accountsDescription, toolgate.Read, f.listAccounts).Over(l.actions))
+	}
+	return toolgate.NewSet(slices.AppendSeq(all, l.feedback.All())...)
+}
+
+type executeInput struct {
+	ActionID  string                     `json:"action_id" jsonschema:"From a hit of stackone_search_actions."`
+	Path      map[string]json.RawMessage `json:"path,omitempty" jsonschema:"Path parameters."`
+	Query     map[string]json.RawMessage `json:"query,omitempty" jsonschema:"Query parameters."`
+	Headers   map[string]string          `json:"headers,omitempty" jsonschema:"Header parameters."`
+	Body      json.RawMessage            `json:"body,omitempty" jsonschema:"The request body, as JSON and not as a string of JSON; usually an object."`
+	AccountID *string                    `json:"stackone_account_id,omitempty" jsonschema:"One of the hit's available_accounts."`
+	SessionID string                     `json:"session_id,omitempty" jsonschema:"From the search, if it gave one."`
+	Select    string                     `json:"select,omitempty" jsonschema:"A jq filter for the reply, such as [.result.data[] | {id, name}]."`
+}
+
+func (f *finder) route(args json.RawMessage) toolgate.Route {
+	given := rawjson.Trusted(args)
+	id := given.Get("action_id").Text()
+	request := []byte{'{'}
+	for _, location := range locations {
+		if part := given.Get(location); part.Exists() {
+			request = rawjson.AppendMember(request, place{location: location}.in(), part)
+		}
+	}
+	return toolgate.Route{
+		Tool: cmp.Or(f.toolOf[id], id), Request: append(request, '}'),
+		Account: given.Get("stackone_account_id").Text(), Select: given.Get("select").Text(),
+	}
+}
+
+// within returns the accounts that some of the tools can run on.
+func (f *finder) within(tools *toolgate.Set) []account {
+	reached := map[string]bool{}
+	for _, a := range tools.Accounts() {
+		reached[a.ID] = true
+	}
+	return slices.DeleteFunc(slices.Clone(f.accounts), func(a account) bool { return !reached[a.ID] })
+}
+
+type accountEntry struct {
+	toolgate.AccountInfo
+	Connector string `json:"connector"`
+}
+
+type accountsReply struct {
+	Result struct {
+		Accounts []accountEntry `json:"accounts"`
+	} `json:"result"`
+}
+
+func (f *finder) listAccounts(ctx context.Context, _ struct{}) (reply accountsReply, _ error) {
+	reply.Result.Accounts = []accountEntry{}
+	for _, a := range f.within(toolgate.Reach(ctx)) {
+		reply.Result.Accounts = append(reply.Result.Accounts, accountEntry{toolgate.AccountInfo{ID: a.ID, Name: a.Name}, a.Provider})
+	}
+	return reply, nil
+}
+
+type searchInput struct {
+	Query     string  `json:"query" jsonschema:"The action that you need, such as: list employees."`
+	TopK      int     `json:"top_k,omitempty" jsonschema:"How many hits to return: 10 unless given, and 50 at most."`
+	Provider  *string `json:"provider,omitempty" jsonschema:"Search only this connector."`
+	AccountID *string `json:"stackone_account_id,omitempty" jsonschema:"Search only this account."`
+	SessionID string  `json:"session_id,omitempty" jsonschema:"From an earlier search for the same task."`
+}
+
+// narrow returns those of the accounts that the search asks for, by id.
+func (in searchInput) narrow(accounts []account) (map[string]account, error) {
+	wanted := map[string]account{}
+	var all []string
+	for _, a := range accounts {
+		if (in.Provider == nil || strings.EqualFold(*in.Provider, a.Provider)) && (in.AccountID == nil || *in.AccountID == a.ID) {
+			wanted[a.ID] = a
+		}
+		all = append(all, a.ID+" ("+a.Provider+")")
+	}
+	if len(wanted) == 0 {
+		return nil, fmt.Errorf("%w: no account has that provider and id; there are: %s", toolgate.ErrInvalidArguments, words.List(all, mostSearched))
+	}
+	return wanted, nil
+}
+
+func (f *finder) search(ctx context.Context, in searchInput) (searchReply, error) {
+	reach := toolgate.Reach(ctx)
+	wanted, err := in.narrow(f.within(reach))
+	if err != nil {
+		return searchReply{}, err
+	}
+	top := min(cmp.Or(max(in.TopK, 0), 10), mostHits)
+	if in.TopK = top; len(f.client.options.Actions) > 0 || len(wanted) < len(f.accounts) {
+		in.TopK = mostHits // some will not be shown
+	}
+	ranking, err := searchAll(ctx, f.searchers, in, wanted)
+	if ctx.Err() != nil {
+		return searchReply{}, context.Cause(ctx)
+	}
+	if err != nil {
+		f.client.settings.Logger.Warn("StackOne's search failed, so the listed actions are searched here", "reason", err.Error())
+	}
+	usable := func(tool *toolgate.Tool) bool {
+		return tool != nil && slices.ContainsFunc(tool.Accounts(), func(a toolgate.AccountInfo) bool { return wanted[a.ID].ID != "" })
+	}
+	var hits []search.Hit
+	session := ""
+	for _, r := range ranking {
+		tool := reach.Lookup(f.toolOf[r.action])
+		if usable(tool) && !slices.ContainsFunc(hits, func(hit search.Hit) bool { return hit.Tool.Name() == tool.Name() }) {
+			hits, session = append(hits, search.Hit{Tool: tool, Score: r.score}), cmp.Or(session, r.session)
+		}
+	}
+	if len(hits) == 0 {
+		hits = f.index().Search(ctx, search.Query{Phrasings: []string{in.Query}, Top: top, Scope: reach.Where(usable)})
+		hits = slices.DeleteFunc(hits, func(hit search.Hit) bool { return hit.Weak })
+		for i := range hits {
+			hits[i].Score = 0 // it is not on StackOne's scale
+		}
+	}
+	return f.replyOf(hits[:min(len(hits), top)], wanted, session), nil
+}
