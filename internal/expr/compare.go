@@ -9,9 +9,12 @@ import (
 	"cel.dev/cel-go/interpreter"
 )
 
+// equality gives true, false or an error.
+type equality func(a, b ref.Val) ref.Val
+
 // compareStrictly replaces ==, != and in, which in plain CEL find values of two
 // types to be merely unequal.
-func compareStrictly(step interpreter.InterpretableV2) (interpreter.InterpretableV2, error) {
+func (equal equality) compareStrictly(step interpreter.InterpretableV2) (interpreter.InterpretableV2, error) {
 	call, ok := step.(interpreter.InterpretableCall)
 	if !ok {
 		return step, nil
@@ -22,9 +25,9 @@ func compareStrictly(step interpreter.InterpretableV2) (interpreter.Interpretabl
 	case operators.Equals:
 		compare = equal
 	case operators.NotEquals:
-		compare = unequal
+		compare = equal.negated
 	case operators.In:
-		compare, overload = member, overloads.InList // metered by the container's size
+		compare, overload = equal.member, overloads.InList // metered by the container's size
 		if _, literal := call.Args()[1].(interpreter.InterpretableConst); literal {
 			overload = "" // or the optimiser would put its own test in the place of ours
 		}
@@ -45,7 +48,7 @@ func equal(a, b ref.Val) ref.Val {
 	return types.Equal(a, b)
 }
 
-func unequal(a, b ref.Val) ref.Val {
+func (equal equality) negated(a, b ref.Val) ref.Val {
 	result := equal(a, b)
 	if same, ok := result.(types.Bool); ok {
 		return !same
@@ -54,7 +57,7 @@ func unequal(a, b ref.Val) ref.Val {
 }
 
 // member is true if any item equals the value, and otherwise in doubt if any comparison was.
-func member(value, container ref.Val) ref.Val {
+func (equal equality) member(value, container ref.Val) ref.Val {
 	list, ok := container.(traits.Lister)
 	if !ok {
 		if object, ok := container.(traits.Container); ok {

@@ -118,11 +118,15 @@ func (e *Env) Compile(source string, result Type) (*Program, error) {
 		return nil, fmt.Errorf("%q gives %v, where %v is needed", words.Clip(source, 80), checked.OutputType(), result)
 	}
 	p := &Program{shortcut: shortcutOf(checked.NativeRep().Expr()), fields: map[string][]string{}}
-	options := []cel.ProgramOption{cel.CustomDecoratorV2(compareStrictly), cel.EvalOptions(cel.OptOptimize)}
-	limit := uint64(costLimit)
+	options, limit, same := []cel.ProgramOption{cel.EvalOptions(cel.OptOptimize)}, uint64(costLimit), equality(equal)
 	if e.forData {
-		p.shortcut, p.tree, limit = nil, checked.NativeRep(), dataCostLimit
+		p.shortcut, p.tree, limit, same = nil, checked.NativeRep(), dataCostLimit, equalData
+		options = append(options, cel.CustomDecoratorV2(operateExactly))
+		if err := checkLiterals(source, p.tree); err != nil {
+			return nil, err
+		}
 	}
+	options = append(options, cel.CustomDecoratorV2(same.compareStrictly))
 	if p.survey(checked.NativeRep().Expr()) {
 		options = append(options, cel.CostLimit(limit))
 	}
@@ -209,5 +213,5 @@ func (p *Program) JSON(vars Vars) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	return appendJSON(nil, result)
+	return encoder{}.append(nil, result)
 }

@@ -6,6 +6,8 @@ import (
 	"cel.dev/cel-go/common/ast"
 	"cel.dev/cel-go/common/operators"
 	"cel.dev/cel-go/common/types"
+
+	"github.com/toolgate/toolgate/internal/rawjson"
 )
 
 // Mentions lists the members of a variable that an expression of a data environment
@@ -63,16 +65,16 @@ func (p *Program) Lacks(vars Vars) bool {
 	for from, name, ok := selection(e); ok; from, name, ok = selection(e) {
 		e, names = from, append(names, name)
 	}
-	switch root := vars[e.AsIdent()].(type) {
-	case map[string]string:
-		return len(names) == 1 && root[names[0]] == ""
-	case *Value:
-		value := root.raw
-		for _, name := range slices.Backward(names) {
-			if value = value.Get(name); !value.Exists() || value.Raw() == "null" {
-				return true
-			}
-		}
+	root, ok := vars[e.AsIdent()].(*Value)
+	if !ok {
+		return false
 	}
-	return false
+	value := root.raw
+	for _, name := range slices.Backward(names) {
+		if value.Kind() != rawjson.Object {
+			break // which evaluation reports, unless it is null
+		}
+		value = value.Get(name)
+	}
+	return !value.Exists() || value.Kind() == rawjson.Null
 }

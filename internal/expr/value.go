@@ -1,17 +1,12 @@
 package expr
 
 import (
-	"errors"
-	"fmt"
-	"math"
 	"math/big"
-	"slices"
 	"strconv"
 	"sync"
 
 	"cel.dev/cel-go/common/types"
 	"cel.dev/cel-go/common/types/ref"
-	"cel.dev/cel-go/common/types/traits"
 
 	"github.com/toolgate/toolgate/internal/rawjson"
 	"github.com/toolgate/toolgate/internal/schema"
@@ -97,67 +92,4 @@ func number(literal string) ref.Val {
 		}
 	}
 	return types.NewErr("the number %s has too many digits to be used exactly", words.Clip(literal, 40))
-}
-
-func appendJSON(dst []byte, value ref.Val) (_ []byte, err error) {
-	switch v := value.(type) {
-	case *types.Err:
-		return nil, v
-	case written:
-		return v.appendJSON(dst)
-	case *types.Optional:
-		if !v.HasValue() {
-			return nil, errors.New("the result holds an absent value; write [?x] or {?'name': x} to leave it out")
-		}
-		return appendJSON(dst, v.GetValue())
-	case types.Null:
-		return append(dst, "null"...), nil
-	case types.Bool:
-		return strconv.AppendBool(dst, bool(v)), nil
-	case types.Int:
-		return strconv.AppendInt(dst, int64(v), 10), nil
-	case types.Uint:
-		return strconv.AppendUint(dst, uint64(v), 10), nil
-	case types.Double:
-		if math.IsNaN(float64(v)) || math.IsInf(float64(v), 0) {
-			return nil, fmt.Errorf("the result is %v, which JSON cannot hold", v)
-		}
-		if v == 0 { // and not -0
-			return append(dst, '0'), nil
-		}
-		return strconv.AppendFloat(dst, float64(v), 'f', -1, 64), nil
-	case types.String:
-		return rawjson.AppendString(dst, string(v)), nil
-	case traits.Mapper:
-		return appendObject(dst, v)
-	case traits.Lister:
-		dst = append(dst, '[')
-		for items := v.Iterator(); items.HasNext() == types.True; {
-			if dst, err = appendJSON(rawjson.AppendComma(dst), items.Next()); err != nil {
-				return nil, err
-			}
-		}
-		return append(dst, ']'), nil
-	}
-	return nil, fmt.Errorf("the result is of type %s, which JSON cannot hold; wrap it in string()", value.Type().TypeName())
-}
-
-func appendObject(dst []byte, object traits.Mapper) (_ []byte, err error) {
-	var names []types.String
-	for keys := object.Iterator(); keys.HasNext() == types.True; {
-		key := keys.Next()
-		name, ok := key.(types.String)
-		if !ok {
-			return nil, fmt.Errorf("the result has a key of type %s, which JSON cannot hold", key.Type().TypeName())
-		}
-		names = append(names, name)
-	}
-	slices.Sort(names)
-	dst = append(dst, '{')
-	for _, name := range names {
-		if dst, err = appendJSON(rawjson.AppendName(dst, string(name)), object.Get(name)); err != nil {
-			return nil, err
-		}
-	}
-	return append(dst, '}'), nil
 }

@@ -26,8 +26,10 @@ type writtenList struct {
 
 func (l *writtenList) appendJSON(dst []byte) ([]byte, error) { return l.raw.Append(dst), nil }
 
+func (l *writtenList) IsZeroValue() bool { return l.Size() == types.IntZero }
+
 type writtenObject struct {
-	traits.Mapper
+	orderedObject
 	raw rawjson.Value
 }
 
@@ -40,7 +42,7 @@ func verbatim(raw rawjson.Value) ref.Val {
 		for name, member := range raw.Members() {
 			members[name] = Verbatim(member)
 		}
-		return &writtenObject{types.NewStringInterfaceMap(adapter{}, members), raw}
+		return &writtenObject{orderedObject{types.NewStringInterfaceMap(adapter{}, members)}, raw}
 	case rawjson.Array:
 		var items []any
 		for item := range raw.Items() {

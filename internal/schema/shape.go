@@ -1,6 +1,7 @@
 package schema
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 	"strings"
@@ -130,4 +131,28 @@ func (s *Shape) Names() (names []string) {
 		}
 	}
 	return append(names, slices.Sorted(maps.Keys(s.members))...)
+}
+
+// Overlaps reports whether one value other than null could have both shapes, at its
+// top level. A shape that allows only null overlaps any.
+func (s *Shape) Overlaps(other *Shape) bool {
+	a, b := s.solid(), other.solid()
+	return len(a) == 0 || len(b) == 0 || slices.ContainsFunc(a, other.May)
+}
+
+func (s *Shape) solid() []string {
+	if s == nil {
+		return nil
+	}
+	return slices.DeleteFunc(slices.Clone(s.Types), func(name string) bool { return name == "null" })
+}
+
+// String names the types for a message.
+func (s *Shape) String() string {
+	spoken := map[string]string{"string": "text", "number": "a number", "boolean": "a boolean", "array": "a list", "object": "an object"}
+	names := s.solid()
+	for i, name := range names {
+		names[i] = cmp.Or(spoken[name], name)
+	}
+	return cmp.Or(strings.Join(names, " or "), "null")
 }

@@ -5,6 +5,7 @@ package words
 import (
 	"fmt"
 	"iter"
+	"slices"
 	"strings"
 	"unicode"
 	"unicode/utf8"
@@ -124,4 +125,16 @@ func Clip(text string, limit int) string {
 		limit--
 	}
 	return text[:limit] + ellipsis
+}
+
+// Choices ends a message about a name that is none of the known ones, with the
+// nearest of them or else a list.
+func Choices(name, plural string, known []string) string {
+	if hint := Suggest(name, slices.Values(known)); hint != "" {
+		return hint
+	}
+	if len(known) == 0 {
+		return "; there are no " + plural
+	}
+	return "; the " + plural + " are " + List(known, 30)
 }

@@ -95,14 +95,3 @@ func (r *report) sorted() Findings {
 	slices.SortStableFunc(r.findings, func(a, b Finding) int { return cmp.Compare(a.Line, b.Line) })
 	return slices.Compact(r.findings)
 }
-
-// choices ends a message about a name that is none of the known ones.
-func choices(name, plural string, known []string) string {
-	if hint := words.Suggest(name, slices.Values(known)); hint != "" {
-		return hint
-	}
-	if len(known) == 0 {
-		return "; there are no " + plural
-	}
-	return "; the " + plural + " are " + words.List(known, 20)
-}

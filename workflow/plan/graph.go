@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/toolgate/toolgate/internal/rawjson"
+	"github.com/toolgate/toolgate/internal/words"
 )
 
 // expressions yields every expression of the step.
@@ -64,7 +65,7 @@ func (p *parser) mentioned(needs []string, expressions iter.Seq[*template]) []st
 		for _, name := range t.program.Mentions("inputs") {
 			declared := p.inputs.Get("properties")
 			if name != "" && p.inputs.Get("additionalProperties").Raw() == "false" && !declared.Get(name).Exists() {
-				p.fail(t.at, "unknown input %q%s; declare it under inputs.properties", name, choices(name, "inputs", memberNames(declared)))
+				p.fail(t.at, "unknown input %q%s; declare it under inputs.properties", name, words.Choices(name, "inputs", memberNames(declared)))
 			}
 		}
 	}
@@ -79,7 +80,7 @@ func (p *parser) need(needs []string, at place, id string) []string {
 	case p.byID[strings.ReplaceAll(id, "_", "-")] != nil:
 		p.fail(at, "unknown step %q; write steps[%q]", id, strings.ReplaceAll(id, "_", "-"))
 	default:
-		p.fail(at, "unknown step %q%s", id, choices(id, "steps", slices.Sorted(maps.Keys(p.byID))))
+		p.fail(at, "unknown step %q%s", id, words.Choices(id, "steps", slices.Sorted(maps.Keys(p.byID))))
 	}
 	return needs
 }

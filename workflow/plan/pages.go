@@ -4,7 +4,9 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
 	"net/http"
+	"slices"
 	"strings"
 
 	"github.com/toolgate/toolgate"
@@ -43,12 +45,13 @@ func (i Item) Page(tool *toolgate.Tool, reply Reply) (page Page, err error) {
 	if err != nil {
 		return page, err
 	}
-	headers := make(map[string]string, len(reply.Header))
-	for name, values := range reply.Header {
-		headers[strings.ToLower(name)] = strings.Join(values, ", ")
+	headers := []byte{'{'}
+	for _, name := range slices.Sorted(maps.Keys(reply.Header)) {
+		headers = rawjson.AppendString(rawjson.AppendName(headers, strings.ToLower(name)), strings.Join(reply.Header[name], ", "))
 	}
+	header := rawjson.Trusted(append(headers, '}'))
 	vars, pages := i.vars(), i.step.pages
-	vars["body"], vars["headers"], vars["args"], vars["page"] = expr.Verbatim(body), headers, expr.Verbatim(args), reply.Number
+	vars["body"], vars["headers"], vars["args"], vars["page"] = expr.Verbatim(body), expr.Verbatim(header), expr.Verbatim(args), reply.Number
 
 	items, err := pages.items.evalAs(vars, "a list", rawjson.Array, rawjson.Null, rawjson.Absent)
 	if err != nil {
@@ -57,7 +60,7 @@ func (i Item) Page(tool *toolgate.Tool, reply Reply) (page Page, err error) {
 	for item := range items.Items() {
 		page.Items = append(page.Items, []byte(item.Raw()))
 	}
-	changes, err := pages.changes(vars, len(page.Items), follower{tool, reply.URL}, headers["link"])
+	changes, err := pages.changes(vars, len(page.Items), follower{tool, reply.URL}, header.Get("link").Text())
 	if err != nil || !changes.Exists() {
 		return page, err
 	}
@@ -76,6 +79,8 @@ func (p *paging) changes(vars expr.Vars, items int, f follower, linkHeader strin
 	switch {
 	case err != nil || more.Exists() && !more.True():
 		return none, err
+	case p.link && more.True() && nextLink(linkHeader) == "":
+		return none, errors.New("pages.next: the reply has no next link, though pages.while says that there is more")
 	case p.link:
 		return f.follow(nextLink(linkHeader))
 	case items == 0 && p.while == nil && !p.next.mentions("body", "headers"):
@@ -90,7 +95,7 @@ func (p *paging) changes(vars expr.Vars, items int, f follower, linkHeader strin
 		}
 		if raw := value.Raw(); raw == "" || raw == "null" || raw == `""` {
 			if more.True() {
-				return none, e.errorf("${%s} gave nothing, though pages.while says that there is more", e.source)
+				return none, e.errorf("%s gave nothing, though pages.while says that there is more", e.shown())
 			}
 			return none, nil
 		}

@@ -50,7 +50,8 @@ func parse(name string, text []byte) (*Plan, Findings) {
 	p.parseSteps(top.in("steps"), p.source.Get("steps"))
 	p.output = p.template(top.in("output"), p.source.Get("output"), environment(false, false))
 	p.link()
-	return p.Plan, p.sorted()
+	p.parsed = p.sorted()
+	return p.Plan, p.parsed
 }
 
 func (p *parser) read(data []byte) error {
@@ -72,7 +73,7 @@ func (p *parser) mapping(at place, value rawjson.Value, known []string) bool {
 	}
 	for key := range value.Members() {
 		if !slices.Contains(known, key) {
-			p.fail(at.in(key), "unknown key%s", choices(key, "keys here", known))
+			p.fail(at.in(key), "unknown key%s", words.Choices(key, "keys here", known))
 		}
 	}
 	return true

@@ -52,6 +52,7 @@ type Plan struct {
 	inputs    rawjson.Value
 	validator *schema.Validator
 	output    *template
+	parsed    Findings // what the parser found
 }
 
 // OnError says what a step does about an item that has definitely failed or been

@@ -1,7 +1,6 @@
 package plan
 
 import (
-	"cmp"
 	"fmt"
 	"iter"
 	"slices"
@@ -20,6 +19,7 @@ type template struct {
 	name    string        // of a member of an object
 	source  string        // of an expression
 	value   rawjson.Value // of a literal
+	raw     rawjson.Value // as the plan has it
 	program *expr.Program
 	parts   []*template
 }
@@ -59,7 +59,7 @@ func (p *parser) template(at place, value rawjson.Value, env *expr.Env) *templat
 	case rawjson.Absent:
 		return nil
 	case rawjson.String:
-		return p.split(at, value.Text(), env)
+		t = p.split(at, value.Text(), env)
 	case rawjson.Object:
 		t.form = object
 		for name, member := range value.Members() {
@@ -76,12 +76,13 @@ func (p *parser) template(at place, value rawjson.Value, env *expr.Env) *templat
 		}
 	default:
 	}
+	t.raw = value
 	return t
 }
 
 // split finds the expressions in a string.
 func (p *parser) split(at place, text string, env *expr.Env) *template {
-	t := &template{form: interpolated, at: at, source: text}
+	t := &template{form: interpolated, at: at}
 	var plain strings.Builder
 	flush := func() *template {
 		defer plain.Reset()
@@ -90,6 +91,9 @@ func (p *parser) split(at place, text string, env *expr.Env) *template {
 	for {
 		before, after, found := strings.Cut(text, "${")
 		if kept, escaped := strings.CutSuffix(before, "$"); found && escaped {
+			if name, _, _ := strings.Cut(after, "."); slices.Contains([]string{"inputs", "steps", "item"}, name) {
+				p.warn(at, "$${ is a literal ${, so what follows is not evaluated; for a dollar sign before a value, write ${'$'}${...}")
+			}
 			plain.WriteString(kept + "${")
 			text = after
 			continue
@@ -172,6 +176,29 @@ func (t *template) mentions(variables ...string) bool {
 	return false
 }
 
+func (t *template) isBroken() bool {
+	return t.form == broken || slices.ContainsFunc(t.parts, (*template).isBroken)
+}
+
+// written is the template's text in the plan.
+func (t *template) written() string {
+	switch {
+	case t == nil:
+		return ""
+	case t.raw.Kind() == rawjson.String:
+		return t.raw.Text()
+	}
+	return string(t.raw.Append(nil))
+}
+
+// shown is for a message.
+func (t *template) shown() string {
+	if t.form == expression {
+		return "${" + words.Clip(t.source, 80) + "}"
+	}
+	return words.Clip(t.raw.Raw(), 80)
+}
+
 func (t *template) errorf(format string, args ...any) error {
 	return fmt.Errorf("%s: %w", t.at.field, fmt.Errorf(format, args...))
 }
@@ -193,7 +220,7 @@ func (t *template) appendTo(out []byte, vars expr.Vars) ([]byte, error) {
 	case expression:
 		data, err := t.program.Data(vars)
 		if err != nil {
-			return nil, t.errorf("${%s}: %w", words.Clip(t.source, 80), err)
+			return nil, t.errorf("%s: %w", t.shown(), err)
 		}
 		return append(out, data...), nil
 	case interpolated:
@@ -239,7 +266,7 @@ func (t *template) appendText(out []byte, vars expr.Vars) ([]byte, error) {
 func (t *template) evalAs(vars expr.Vars, wanted string, kinds ...rawjson.Kind) (rawjson.Value, error) {
 	value, err := t.eval(vars)
 	if err == nil && t != nil && !slices.Contains(kinds, value.Kind()) {
-		err = t.errorf("${%s} gave %v, where %s is needed", words.Clip(cmp.Or(t.source, "..."), 80), value.Kind(), wanted)
+		err = t.errorf("%s gave %v, where %s is needed", t.shown(), value.Kind(), wanted)
 	}
 	return value, err
 }

@@ -1,0 +1,210 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/toolgate/toolgate"
+	"github.com/toolgate/toolgate/dialect"
+	"github.com/toolgate/toolgate/internal/datafile"
+	"github.com/toolgate/toolgate/internal/rawjson"
+	"github.com/toolgate/toolgate/search"
+	"github.com/toolgate/toolgate/workflow/plan"
+	"github.com/toolgate/toolgate/workflow/planner"
+)
+
+type planFlags struct {
+	sourceFlags
+	key, model, format string
+	replan, noCache    bool
+}
+
+func (a *app) planCommand() *cobra.Command {
+	var f planFlags
+	cmd := &cobra.Command{
+		Use:   "plan GOAL",
+		Short: "Have a model write a plan, or check one",
+		Long: `Have a model turn a goal into a plan. The plan is checked, saved under
+$TOOLGATE_HOME/plans and printed. No tool is called, and a saved plan needs no model.
+
+The model is reached at $OPENAI_BASE_URL (by default OpenAI's own) with $OPENAI_API_KEY.`,
+		Example: `  toolgate plan --config toolgate.yaml --model MODEL --key onboard 'Onboard each new hire'
+  toolgate plan check --config toolgate.yaml onboard.yaml`,
+		Args: cobra.ArbitraryArgs,
+		RunE: func(cmd *cobra.Command, args []string) error {
+			return a.writePlan(cmd, &f, strings.Join(args, " "))
+		},
+	}
+	f.registerShared(cmd, "yaml")
+	cmd.Flags().StringVar(&f.key, "key", "", "the `KEY` to save the plan under; the default is made from the goal")
+	cmd.Flags().StringVar(&f.model, "model", "", "the `NAME` of the model to ask")
+	cmd.Flags().BoolVar(&f.replan, "replan", false, "ask the model whatever is saved; a plan that was edited is kept beside the new one")
+	cmd.Flags().BoolVar(&f.noCache, "no-cache", false, "neither use nor save a plan")
+	cmd.AddCommand(a.planCheckCommand())
+	return cmd
+}
+
+func planFormats() []string { return []string{"text", "mermaid", "yaml", "json"} }
+
+func (f *planFlags) registerShared(cmd *cobra.Command, format string) {
+	f.register(cmd)
+	f.registerScope(cmd)
+	cmd.Flags().StringVar(&f.format, "format", format, "how to print the plan: `"+strings.Join(planFormats(), "|")+"`")
+}
+
+func (f *planFlags) checkFormat() error {
+	if !slices.Contains(planFormats(), f.format) {
+		return fmt.Errorf("there is no format %q; use one of %s", f.format, strings.Join(planFormats(), ", "))
+	}
+	return nil
+}
+
+func (a *app) writePlan(cmd *cobra.Command, f *planFlags, goal string) error {
+	if err := f.checkFormat(); err != nil {
+		return err
+	}
+	if strings.TrimSpace(goal) == "" {
+		return errors.New("state a goal, as in: toolgate plan --model MODEL 'Onboard each new hire'")
+	}
+	request, err := f.request(goal)
+	if err != nil {
+		return err
+	}
+	loaded, tools, err := f.tools(cmd.Context(), a.logger, loading{})
+	if err != nil {
+		return err
+	}
+	defer loaded.close()
+	request.Logger, request.Index = a.logger, func(ctx context.Context) *search.Index {
+		index := search.NewIndex(tools)
+		if err := embed(ctx, index, loaded.config, a.logger); err != nil {
+			a.logger.Warn("searching by words alone", "reason", err.Error())
+		}
+		return index
+	}
+	p, err := planner.Plan(cmd.Context(), tools, request)
+	switch {
+	case errors.Is(err, planner.ErrNoModel):
+		return fmt.Errorf("%w; name one with --model, and set OPENAI_API_KEY or OPENAI_BASE_URL", err)
+	case errors.Is(err, planner.ErrEdited):
+		return fmt.Errorf("%w\nmend the file, use another --key, or add --replan, which keeps a copy of it", err)
+	case errors.Is(err, planner.ErrNoPlan):
+		return failure{err}
+	case err != nil:
+		return err
+	}
+	for _, finding := range p.Check(tools) {
+		a.logger.Warn(finding.String())
+	}
+	if request.Cache != nil {
+		path, _ := request.Cache.Path(p.Key) // the planner has accepted the key
+		a.logger.Info("the plan is in " + path)
+	}
+	return printPlan(cmd.OutOrStdout(), f.format, p, tools)
+}
+
+func (f *planFlags) request(goal string) (r planner.Request, err error) {
+	r = planner.Request{Key: f.key, Input: goal, Tools: f.scope.Tools, AccountIDs: f.scope.Accounts, Replan: f.replan}
+	var scope []string
+	for _, provider := range slices.Compact(slices.Sorted(slices.Values(f.scope.Providers))) {
+		scope = append(scope, "provider "+provider)
+	}
+	if f.agent != "" {
+		scope = append(scope, "agent "+f.agent)
+	}
+	r.Scope = strings.Join(scope, ", ")
+	if url, key := os.Getenv("OPENAI_BASE_URL"), os.Getenv("OPENAI_API_KEY"); f.model != "" && url+key != "" {
+		if r.Model, err = dialect.Compatible(cmp.Or(url, "https://api.openai.com/v1"), f.model, key); err != nil {
+			return r, fmt.Errorf("OPENAI_BASE_URL or OPENAI_API_KEY: %w", err)
+		}
+	}
+	if !f.noCache {
+		r.Cache, err = planner.DefaultCache()
+	}
+	return r, err
+}
+
+func (a *app) planCheckCommand() *cobra.Command {
+	var f planFlags
+	cmd := &cobra.Command{
+		Use:   "check FILE|KEY",
+		Short: "Check a plan against the tools, and print it",
+		Long: `Report every fault in a plan at once, and exit with 2 if there is any. Otherwise
+print the plan, with its writes marked. No tool is called.`,
+		Args: cobra.ExactArgs(1),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			if err := f.checkFormat(); err != nil {
+				return err
+			}
+			path, cache := planFile(args[0])
+			text, err := plan.ReadFile(path)
+			if err != nil {
+				return err
+			}
+			loaded, tools, err := f.tools(cmd.Context(), a.logger, loading{})
+			if err != nil {
+				return err
+			}
+			defer loaded.close()
+			p, findings := plan.CheckText(path, text, tools)
+			for _, finding := range findings {
+				a.logger.Warn(finding.String())
+			}
+			if p == nil {
+				return fmt.Errorf("%s cannot run until that is mended", path)
+			}
+			if cache != nil {
+				cached, err := cache.Load(args[0])
+				if err != nil {
+					return err
+				}
+				if err := cached.Check(tools); err != nil {
+					return err
+				}
+			}
+			return printPlan(cmd.OutOrStdout(), f.format, p, tools)
+		},
+	}
+	f.registerShared(cmd, "text")
+	return cmd
+}
+
+// planFile takes a name for a file's, unless there is none and a cache has it as a key.
+func planFile(name string) (string, *planner.Cache) {
+	isFile := func(path string) bool {
+		info, err := os.Stat(path)
+		return err == nil && !info.IsDir()
+	}
+	if cache, err := planner.DefaultCache(); err == nil && !isFile(name) {
+		if path, err := cache.Path(name); err == nil && isFile(path) {
+			return path, cache
+		}
+	}
+	return name, nil
+}
+
+func printPlan(out io.Writer, format string, p *plan.Plan, tools *toolgate.Set) (err error) {
+	var text []byte
+	switch format {
+	case "json":
+		return printJSON(out, p.JSON())
+	case "yaml":
+		text, err = datafile.AsYAML(rawjson.Trusted(p.JSON()))
+	case "mermaid":
+		text = []byte(p.Mermaid(tools))
+	default:
+		text = []byte(p.Describe(tools))
+	}
+	if err == nil {
+		_, err = io.WriteString(out, inert(string(text)))
+	}
+	return err
+}

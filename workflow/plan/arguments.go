@@ -1,0 +1,121 @@
+package plan
+
+import (
+	"slices"
+	"strconv"
+
+	"github.com/toolgate/toolgate"
+	"github.com/toolgate/toolgate/internal/rawjson"
+	"github.com/toolgate/toolgate/internal/schema"
+	"github.com/toolgate/toolgate/internal/words"
+)
+
+// signature is what an action takes.
+type signature struct {
+	tool      *toolgate.Tool
+	params    []toolgate.Param
+	names     []string
+	shape     *schema.Shape
+	validator *schema.Validator
+}
+
+// signature returns nil if the action is unknown or flawed.
+func (c *checker) signature(s *Step, tool *toolgate.Tool) *signature {
+	if known := c.signatures[s.Action]; known != nil || tool == nil {
+		return known
+	}
+	takes := &signature{tool: tool}
+	input, err := tool.WithAccount("").InputSchema() // bound, it has no argument for the account
+	if err == nil {
+		takes.params, err = tool.Params()
+	}
+	if err == nil {
+		takes.validator, err = schema.Compile(input)
+	}
+	if err != nil {
+		c.fail(s.at.in("action"), "it cannot be called: %v", err)
+		return nil
+	}
+	for _, param := range takes.params {
+		takes.names = append(takes.names, param.Name)
+	}
+	takes.shape, c.signatures[s.Action] = schema.ShapeOf(input), takes
+	return takes
+}
+
+// arguments checks all of a call's arguments, or those that change for a page.
+func (c *checker) arguments(args *template, at place, takes *signature, vars variables, all bool) {
+	if takes == nil {
+		c.infer(args, vars, nil)
+		return
+	}
+	if args == nil || args.form == literal {
+		args = &template{form: object}
+	}
+	got := c.infer(args, vars, takes.shape)
+	if got != nil && !got.Described {
+		for _, name := range got.Names() {
+			c.argumentName(at.in(name), name, takes)
+		}
+	}
+	if args.form != object {
+		return
+	}
+	known := &template{form: object, parts: slices.DeleteFunc(slices.Clone(args.parts), func(part *template) bool {
+		return !slices.Contains(takes.names, part.name)
+	})}
+	var pending [][]string
+	draft := rawjson.Trusted(known.appendDraft(nil, nil, &pending))
+	for _, fault := range takes.validator.Faults(draft, pending) {
+		place, value := at, draft
+		for _, step := range fault.At {
+			if index, err := strconv.Atoi(step); err == nil && value.Kind() == rawjson.Array {
+				place, value = place.item(index), slices.Collect(value.Items())[index]
+			} else {
+				place, value = place.in(step), value.Get(step)
+			}
+		}
+		if all && !takes.pinned(fault.At) || value.Exists() && len(fault.At) > 0 && value.Kind() != rawjson.Null {
+			c.fail(place, "%s", fault.Text)
+		}
+	}
+}
+
+func (c *checker) argumentName(at place, name string, takes *signature) {
+	switch {
+	case slices.Contains(takes.names, name):
+	case name == "account_id":
+		c.fail(at, "it is no argument of %s; name the account in the step's account", takes.tool.Name())
+	default:
+		c.fail(at, "it is no argument of %s%s", takes.tool.Name(), words.Choices(name, "arguments", takes.names))
+	}
+}
+
+// pinned reports whether a place is a field of the body that the account fills in.
+func (s *signature) pinned(at []string) bool {
+	return len(at) == 2 && s.tool.Pins(at[1]) &&
+		slices.ContainsFunc(s.params, func(p toolgate.Param) bool { return p.Name == at[0] && p.In == "body" && p.Key == "" })
+}
+
+// appendDraft writes a template with null for each value that is not known yet, and notes their places.
+func (t *template) appendDraft(out []byte, at []string, pending *[][]string) []byte {
+	switch t.form {
+	case literal:
+		return t.value.Append(out)
+	case object:
+		out = append(out, '{')
+		for _, part := range t.parts {
+			out = part.appendDraft(rawjson.AppendName(out, part.name), append(slices.Clip(at), part.name), pending)
+		}
+		return append(out, '}')
+	case list:
+		out = append(out, '[')
+		for i, part := range t.parts {
+			out = part.appendDraft(rawjson.AppendComma(out), append(slices.Clip(at), strconv.Itoa(i)), pending)
+		}
+		return append(out, ']')
+	default:
+		*pending = append(*pending, at)
+		return append(out, "null"...)
+	}
+}
