@@ -151,6 +151,10 @@ func (f *folder) writeStub(dst []byte, schema rawjson.Value) []byte {
 	if len(schema.Raw()) <= f.described/2 && !strings.Contains(schema.Raw(), `"$ref"`) {
 		return schema.Append(dst) // no longer than its stub
 	}
+	return f.describeStub(dst, schema)
+}
+
+func (f *folder) describeStub(dst []byte, schema rawjson.Value) []byte {
 	name, whole := definitionName(schema.Get("$ref").Text())
 	var target rawjson.Value
 	if whole {

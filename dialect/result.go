@@ -1,0 +1,48 @@
+package dialect
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/toolgate/toolgate"
+)
+
+// Result is the answer to one call.
+type Result struct {
+	// Text is never empty, and says in words if the call failed or is held.
+	Text    string
+	IsError bool
+
+	// Images are set only in formats whose results can hold them. Text tells of any others.
+	Images []toolgate.Attachment
+
+	// Held is set for a call that waits for a person.
+	Held *toolgate.Held
+}
+
+// Present is [toolgate.Present] within what the format's results can hold.
+func (b *Toolbox) Present(ctx context.Context, result *toolgate.Result, err error) Result {
+	answer := toolgate.Present(context.WithoutCancel(ctx), result, err)
+	presented, lines := Result{IsError: answer.IsError}, []string{answer.Text}
+	presented.Held, _ = errors.AsType[*toolgate.Held](err)
+	for _, a := range answer.Attachments {
+		switch {
+		case b.rules.images && a.Kind == toolgate.Image && slices.Contains([]string{"image/png", "image/jpeg", "image/gif", "image/webp"}, a.MediaType):
+			presented.Images = append(presented.Images, a)
+		case len(a.Data) > 0:
+			lines = append(lines, fmt.Sprintf("[%d bytes of %s, which cannot be shown here] %s", len(a.Data), a.MediaType, a.URI))
+		default:
+			lines = append(lines, strings.TrimSpace(a.Name+" "+a.URI+"\n"+a.Text))
+		}
+	}
+	if presented.Text = strings.Trim(strings.Join(lines, "\n"), "\n"); len(lines) == 1 {
+		presented.Text = answer.Text
+	}
+	if strings.TrimSpace(presented.Text) == "" { // Anthropic refuses blank text
+		presented.Text = "The call succeeded."
+	}
+	return presented
+}

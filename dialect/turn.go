@@ -1,0 +1,109 @@
+package dialect
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"sync/atomic"
+
+	"github.com/toolgate/toolgate"
+)
+
+const parallelReads = 8
+
+// Turn orders the calls that a model made at once. Neighbouring reads run together, eight
+// at a time. A write runs alone: after every call before it, and before any call after it.
+type Turn struct {
+	places   []place
+	reading  chan struct{}
+	cutShort string
+}
+
+type place struct {
+	taken          atomic.Bool
+	passable, done chan struct{} // a call is passable once it is known to be a read, or is done
+	pass           func()
+}
+
+// NewTurn returns a turn of so many calls. cutShort is the provider's reason, if it
+// stopped the model before it had finished. Arguments may then be missing, so no write runs.
+func NewTurn(calls int, cutShort string) *Turn {
+	t := &Turn{places: make([]place, calls), reading: make(chan struct{}, parallelReads), cutShort: cutShort}
+	for i := range t.places {
+		p := &t.places[i]
+		p.passable, p.done = make(chan struct{}), make(chan struct{})
+		p.pass = sync.OnceFunc(func() { close(p.passable) })
+	}
+	return t
+}
+
+// Place is one call's position in a turn. Later calls wait until Do or Skip is called on it.
+type Place struct {
+	turn  *Turn
+	index int
+}
+
+// Place returns the position of the call with this index.
+func (t *Turn) Place(index int) Place { return Place{t, index} }
+
+// Skip gives up a place, unless its call has begun. If the call comes after all, it is refused.
+func (p Place) Skip() {
+	if own := &p.turn.places[p.index]; !own.taken.Swap(true) {
+		own.finish()
+	}
+}
+
+func (p *place) finish() {
+	p.pass()
+	close(p.done)
+}
+
+var errOvertaken = errors.New("it came too late for its place among this turn's calls; make it again if it is still needed")
+
+// Do prepares a call and sends it to tool, each when its time has come. Preparing waits for
+// earlier writes too, since a transformer may read what they change.
+func (p Place) Do(ctx context.Context, tool *toolgate.Tool, prepare func() (*toolgate.Call, error)) (*toolgate.Result, error) {
+	own, earlier := &p.turn.places[p.index], p.turn.places[:p.index]
+	if own.taken.Swap(true) {
+		return nil, notSent(tool.Name(), errOvertaken)
+	}
+	defer own.finish()
+	if tool.Effect() == toolgate.Read {
+		own.pass()
+	}
+	for i := range earlier {
+		await(ctx, earlier[i].passable)
+	}
+	if ctx.Err() != nil {
+		return nil, notSent(tool.Name(), context.Cause(ctx))
+	}
+	call, err := prepare() // only now is a dispatcher's effect known
+	switch {
+	case err != nil && p.turn.cutShort != "":
+		return nil, fmt.Errorf("%w (your turn was cut short: %s)", err, p.turn.cutShort)
+	case err != nil:
+		return nil, err
+	case call.Effect == toolgate.Read:
+		own.pass()
+		p.turn.reading <- struct{}{}
+		defer func() { <-p.turn.reading }()
+	case p.turn.cutShort != "":
+		return nil, notSent(call.Tool, fmt.Errorf("your turn was cut short (%s), so its arguments may be incomplete; make the call again", p.turn.cutShort))
+	default:
+		for i := range earlier {
+			await(ctx, earlier[i].done)
+		}
+	}
+	if ctx.Err() != nil {
+		return nil, notSent(call.Tool, context.Cause(ctx))
+	}
+	return tool.Send(ctx, call)
+}
+
+func await(ctx context.Context, event <-chan struct{}) {
+	select {
+	case <-event:
+	case <-ctx.Done():
+	}
+}
