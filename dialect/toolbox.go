@@ -69,9 +69,9 @@ type Call struct {
 }
 
 // Run answers the calls of one turn, with one result for each, in order. See [Turn] for
-// how they are run, and for cutShort.
-func (b *Toolbox) Run(ctx context.Context, calls []Call, cutShort string) []Result {
-	turn, results := NewTurn(len(calls), cutShort), make([]Result, len(calls))
+// how they are run, and [NewTurn] for doubt.
+func (b *Toolbox) Run(ctx context.Context, calls []Call, doubt error) []Result {
+	turn, results := NewTurn(len(calls), doubt), make([]Result, len(calls))
 	var running sync.WaitGroup
 	for i, call := range calls {
 		running.Go(func() { results[i] = b.RunOne(ctx, turn.Place(i), call) })

@@ -15,9 +15,9 @@ const parallelReads = 8
 // Turn orders the calls that a model made at once. Neighbouring reads run together, eight
 // at a time. A write runs alone: after every call before it, and before any call after it.
 type Turn struct {
-	places   []place
-	reading  chan struct{}
-	cutShort string
+	places  []place
+	reading chan struct{}
+	doubt   error
 }
 
 type place struct {
@@ -26,10 +26,15 @@ type place struct {
 	pass           func()
 }
 
-// NewTurn returns a turn of so many calls. cutShort is the provider's reason, if it
-// stopped the model before it had finished. Arguments may then be missing, so no write runs.
-func NewTurn(calls int, cutShort string) *Turn {
-	t := &Turn{places: make([]place, calls), reading: make(chan struct{}, parallelReads), cutShort: cutShort}
+// CutShort is the doubt about a turn that the provider stopped before the model had finished.
+func CutShort(reason string) error {
+	return fmt.Errorf("the model's turn was cut short (%s), so part of it may be missing", reason)
+}
+
+// NewTurn returns a turn of so many calls. If there is a doubt about it, such as
+// [CutShort], no write runs, and the model is told why.
+func NewTurn(calls int, doubt error) *Turn {
+	t := &Turn{places: make([]place, calls), reading: make(chan struct{}, parallelReads), doubt: doubt}
 	for i := range t.places {
 		p := &t.places[i]
 		p.passable, p.done = make(chan struct{}), make(chan struct{})
@@ -80,16 +85,16 @@ func (p Place) Do(ctx context.Context, tool *toolgate.Tool, prepare func() (*too
 	}
 	call, err := prepare() // only now is a dispatcher's effect known
 	switch {
-	case err != nil && p.turn.cutShort != "":
-		return nil, fmt.Errorf("%w (your turn was cut short: %s)", err, p.turn.cutShort)
+	case err != nil && p.turn.doubt != nil:
+		return nil, fmt.Errorf("%w; also, %w", err, p.turn.doubt)
 	case err != nil:
 		return nil, err
 	case call.Effect == toolgate.Read:
 		own.pass()
 		p.turn.reading <- struct{}{}
 		defer func() { <-p.turn.reading }()
-	case p.turn.cutShort != "":
-		return nil, notSent(call.Tool, fmt.Errorf("your turn was cut short (%s), so its arguments may be incomplete; make the call again", p.turn.cutShort))
+	case p.turn.doubt != nil:
+		return nil, notSent(call.Tool, p.turn.doubt)
 	default:
 		for i := range earlier {
 			await(ctx, earlier[i].done)

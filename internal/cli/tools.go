@@ -4,11 +4,10 @@ import (
 	"bufio"
 	"cmp"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"iter"
-	"log/slog"
-	"maps"
 	"slices"
 	"strings"
 	"text/tabwriter"
@@ -16,31 +15,47 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/toolgate/toolgate"
+	"github.com/toolgate/toolgate/dialect"
 	"github.com/toolgate/toolgate/internal/rawjson"
 	"github.com/toolgate/toolgate/internal/words"
 	"github.com/toolgate/toolgate/mcpserver"
 )
 
-// appender appends one tool's definition as JSON.
+// appender appends one tool's definition as JSON. It may be called concurrently.
 type appender func(dst []byte, tool *toolgate.Tool) ([]byte, error)
 
-var jsonFormats = map[string]appender{"json": appendJSON, "mcp": appendMCP}
+func appenderFor(format string, options dialect.Options) (appender, error) {
+	own, isOwn := map[string]appender{"table": nil, "json": appendJSON, "mcp": appendMCP}[format]
+	if !isOwn {
+		return dialect.Format(format).Appender(options)
+	}
+	if options.Strict {
+		return nil, errors.New("--strict goes with --format openai or openai-responses")
+	}
+	return own, nil
+}
 
 func (a *app) toolsCommand() *cobra.Command {
 	var sources sourceFlags
 	var format string
-	formats := append([]string{"table"}, slices.Sorted(maps.Keys(jsonFormats))...)
+	var strict bool
+	formats := []string{"table", "json", string(dialect.OpenAI), string(dialect.OpenAIResponses), string(dialect.Anthropic), string(dialect.Gemini), "mcp"}
 	cmd := &cobra.Command{
 		Use:   "tools",
 		Short: "List tools",
-		Long: `List tools. The format json has each tool's whole schema; mcp has the
-definitions as a model gets them, with large schemas folded.`,
+		Long: `List tools. The format json has each tool's whole schema. The others have
+the definitions as a model gets them, with large schemas folded: the array that
+the provider's API takes, however long (for gemini, of function declarations).`,
 		Example: `  toolgate tools --spec openapi.yaml
   toolgate tools --spec stripe=stripe.json --filter '*Refund*' --filter '!*Delete*' --format json`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			if !slices.Contains(formats, format) {
 				return fmt.Errorf("there is no format %q; use one of %s", format, strings.Join(formats, ", "))
+			}
+			appendTool, err := appenderFor(format, dialect.Options{Strict: strict, Logger: a.logger})
+			if err != nil {
+				return err
 			}
 			loaded, tools, err := sources.tools(cmd.Context(), a.logger, loading{})
 			if err != nil {
@@ -50,12 +65,13 @@ definitions as a model gets them, with large schemas folded.`,
 			if format == "table" {
 				return printTable(cmd.OutOrStdout(), tools.All())
 			}
-			return printArray(cmd.OutOrStdout(), tools, jsonFormats[format], a.logger)
+			return printArray(cmd.OutOrStdout(), tools, appendTool, a.logger)
 		},
 	}
 	sources.register(cmd)
 	sources.registerScope(cmd)
 	choiceFlag(cmd, &format, "format", formats, "how to print them")
+	cmd.Flags().BoolVar(&strict, "strict", false, "use OpenAI's strict mode for each tool that can be stated in it")
 	return cmd
 }
 
@@ -82,29 +98,6 @@ func headline(tool *toolgate.Tool) string {
 
 func cell(text string) string {
 	return inert(words.Clip(strings.Join(strings.Fields(words.Clip(text, 400)), " "), 72))
-}
-
-// printArray streams a JSON array, a tool to a line.
-func printArray(out io.Writer, tools *toolgate.Set, appendTool appender, logger *slog.Logger) error {
-	const flushAt = 128 << 10
-	buffer, separator := append(make([]byte, 0, 2*flushAt), '['), "\n"
-	for tool := range tools.All() {
-		longer, err := appendTool(append(buffer, separator...), tool)
-		if err != nil {
-			logger.Warn("skipped a tool", "reason", err.Error())
-			continue
-		}
-		if buffer, separator = longer, ",\n"; len(buffer) >= flushAt {
-			if _, err := out.Write(buffer); err != nil {
-				return failure{err}
-			}
-			buffer = buffer[:0]
-		}
-	}
-	if _, err := out.Write(append(buffer, "\n]\n"...)); err != nil {
-		return failure{err}
-	}
-	return nil
 }
 
 func appendJSON(dst []byte, tool *toolgate.Tool) ([]byte, error) {

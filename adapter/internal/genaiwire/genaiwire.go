@@ -1,0 +1,106 @@
+// Package genaiwire converts to and from the types that Gemini's SDK and ADK share.
+package genaiwire
+
+import (
+	"encoding/json"
+	"fmt"
+	"math"
+	"strconv"
+	"strings"
+
+	"google.golang.org/genai"
+
+	"github.com/toolgate/toolgate/dialect"
+	"github.com/toolgate/toolgate/internal/rawjson"
+)
+
+// Declaration returns a definition as a function declaration.
+func Declaration(d dialect.Definition) *genai.FunctionDeclaration {
+	return &genai.FunctionDeclaration{Name: d.Name, Description: d.Description, ParametersJsonSchema: d.Schema}
+}
+
+// Request returns a conversation's turns, and config with its system prompt.
+func Request(conversation dialect.Conversation, config genai.GenerateContentConfig) (contents []*genai.Content, _ *genai.GenerateContentConfig) {
+	roles := [...]genai.Role{genai.RoleUser, genai.RoleModel}
+	if config.SystemInstruction = nil; conversation.System != "" {
+		config.SystemInstruction = genai.NewContentFromText(conversation.System, genai.RoleUser)
+	}
+	for i, text := range conversation.Turns {
+		contents = append(contents, genai.NewContentFromText(text, roles[i%2]))
+	}
+	return contents, &config
+}
+
+// CutShort returns an error if a turn did not end by itself. Models behind ADK may give none.
+func CutShort(reason genai.FinishReason) error {
+	if reason == "" || reason == genai.FinishReasonStop || reason == genai.FinishReasonUnspecified {
+		return nil
+	}
+	return dialect.CutShort(string(reason))
+}
+
+// Response returns a result as a function's response. The text stays a string: as JSON, its
+// numbers would be rounded, and a "$ref" in it would be read as a reference to media.
+func Response(result dialect.Result) map[string]any {
+	switch {
+	case result.IsError:
+		return map[string]any{"error": result.Text}
+	case result.Held != nil:
+		return map[string]any{"output": result.Text, "status": result.Held.Status, "thread_id": result.Held.ThreadID}
+	}
+	return map[string]any{"output": result.Text}
+}
+
+// Call returns a call whose arguments the SDK has decoded. One with a number that may have
+// lost digits on the way is marked as a fault, which tells the model how to spell it.
+func Call(name string, args any) dialect.Call {
+	call := dialect.Call{Name: name}
+	exact, err := restoreDigits(args, "")
+	if err == nil {
+		call.Arguments, err = rawjson.Marshal(exact)
+	}
+	call.Fault = err
+	return call
+}
+
+const (
+	firstInexact = 1 << 53 // 2^53+1 rounds to it
+	exactPrefix  = "exact:"
+)
+
+// restoreDigits copies a value, since the original goes back to the model as history.
+func restoreDigits(value any, path string) (_ any, err error) {
+	switch value := value.(type) {
+	case map[string]any:
+		object := make(map[string]any, len(value))
+		for name, member := range value {
+			if object[name], err = restoreDigits(member, path+"."+name); err != nil {
+				return nil, err
+			}
+		}
+		return object, nil
+	case []any:
+		array := make([]any, len(value))
+		for i, item := range value {
+			if array[i], err = restoreDigits(item, path+"["+strconv.Itoa(i)+"]"); err != nil {
+				return nil, err
+			}
+		}
+		return array, nil
+	case float64:
+		if math.Abs(value) >= firstInexact {
+			return nil, fmt.Errorf(`%s: a number this large loses digits on its way here; make the call again with it as a string, %q followed by all its digits, and it will be sent as a number`,
+				strings.TrimPrefix(path, "."), exactPrefix)
+		}
+	case string:
+		if digits, marked := strings.CutPrefix(value, exactPrefix); marked && isLargeInteger(digits) {
+			return json.Number(digits), nil
+		}
+	}
+	return value, nil
+}
+
+func isLargeInteger(text string) bool {
+	digits := strings.TrimPrefix(text, "-")
+	return len(digits) >= len(strconv.FormatInt(firstInexact, 10)) && digits[0] != '0' && strings.Trim(digits, "0123456789") == ""
+}
