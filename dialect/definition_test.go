@@ -68,12 +68,12 @@ func TestAwkwardSchemasMeetEveryProvidersRules(t *testing.T) {
 		fmt.Fprintf(&wide, `"$p[%d]":{"type":"array"},`, i)
 	}
 	for members, arguments := range map[string]string{
-		`"$schema":"http://json-schema.org/draft-07/schema#"`:                                                                       `{}`,
-		`"properties":{"a":{"type":"array"},"b":{"type":["array","null"],"items":[{"type":"string"}]}}`:                             `{"a":[1],"b":["x"]}`,
-		`"properties":{"a-b":{"type":"string"},"c":{"$ref":"#/properties/a-b","description":"The same."}}`:                          `{"a_b":"x","c":"y"}`,
-		`"properties":{"a":{"$ref":"#/oneOf/0"}},"oneOf":[{"required":["b"]}]`:                                                      `{"b":1}`,
-		`"properties":{"a":` + strings.Repeat(`{"type":"array","items":`, 50) + `{"type":"string"}` + strings.Repeat("}", 50) + `}`: `{"a":[[]]}`,
-		`"properties":{` + wide.String() + `"z":{}}`:                                                                                `{"p_2999":[]}`,
+		`"title":"No arguments"`: `{}`,
+		`"$schema":"http://json-schema.org/draft-07/schema#","properties":{"a":{"type":"array"},"b":{"type":["array","null"],"items":[{"type":"string"}]}}`: `{"a":[1],"b":["x"]}`,
+		`"properties":{"a-b":{"type":"string"},"c":{"$ref":"#/properties/a-b","description":"The same."}}`:                                                  `{"a_b":"x","c":"y"}`,
+		`"properties":{"a":{"$ref":"#/oneOf/0"}},"oneOf":[{"required":["b"]}]`:                                                                              `{"b":1}`,
+		`"properties":{"a":` + strings.Repeat(`{"type":"array","items":`, 50) + `{"type":"string"}` + strings.Repeat("}", 50) + `}`:                         `{"a":[[]]}`,
+		`"properties":{` + wide.String() + `"z":{}}`:                                                                                                        `{"p_2999":[]}`,
 	} {
 		for _, variant := range variants {
 			tool, options := toolOf(t, members), strict
