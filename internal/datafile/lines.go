@@ -38,6 +38,17 @@ func Locate(name, text string, limits Limits) (Lines, error) {
 	return lines, lines.addYAML("", root)
 }
 
+// LineOf returns the line that an error of this package speaks of, or 0.
+func LineOf(err error) (line int) {
+	if syntax, ok := errors.AsType[*yaml.LoadError](err); ok {
+		return syntax.Mark.Line
+	}
+	if _, rest, found := strings.Cut(err.Error(), "line "); found {
+		_, _ = fmt.Sscanf(rest, "%d", &line) // or it stays 0
+	}
+	return line
+}
+
 func (l Lines) add(at jsontext.Pointer, line int) error {
 	if _, seen := l[at]; seen {
 		return fmt.Errorf("line %d: the key %q is there twice; keep one", line, at.LastToken())

@@ -138,6 +138,7 @@ func (e *Env) Compile(source string, result Type) (*Program, error) {
 
 func (e *Env) explain(source string, fault *cel.Error) error {
 	message := strings.TrimPrefix(fault.Message, "Syntax error: ")
+	message, _, _ = strings.Cut(message, " expecting {") // and then every token of the grammar
 	if name := regexp.MustCompile(`^undeclared reference to '([^']+)'`).FindStringSubmatch(message); name != nil {
 		known := slices.Sorted(maps.Keys(e.variables))
 		message = fmt.Sprintf("%q is no function or variable%s; the variables are %s",

@@ -33,7 +33,7 @@ type parser struct{ report }
 func parse(name string, text []byte) (*Plan, Findings) {
 	p := parser{report{Plan: &Plan{file: name, byID: map[string]*Step{}}}}
 	if err := p.read(text); err != nil {
-		return nil, Findings{{File: name, Message: err.Error()}}
+		return nil, Findings{unreadable(name, text, err)}
 	}
 	var top place
 	if p.source.Kind() != rawjson.Object {
@@ -64,6 +64,15 @@ func (p *parser) read(data []byte) error {
 	}
 	p.lines, err = datafile.Locate(p.file, text, limits())
 	return err
+}
+
+// unreadable adds the fix for the commonest slip, an expression that YAML takes for its own syntax.
+func unreadable(name string, text []byte, err error) Finding {
+	f := Finding{File: name, Line: datafile.LineOf(err), Message: err.Error()}
+	if lines := bytes.Split(text, []byte("\n")); 0 < f.Line && f.Line <= len(lines) && bytes.Contains(lines[f.Line-1], []byte(" ${")) {
+		f.Message += `; put a string that has an expression in quotes, as in "${...}"`
+	}
+	return f
 }
 
 func (p *parser) mapping(at place, value rawjson.Value, known []string) bool {

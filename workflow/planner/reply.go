@@ -8,31 +8,37 @@ import (
 	"github.com/toolgate/toolgate/internal/rawjson"
 )
 
-// extract finds what a model meant among its words: the whole reply, a fenced block, or
+// extract finds what a model meant among its words: a fenced block, the whole reply, or
 // JSON amid prose. Of several plans it takes the last, since a model revises as it goes.
-// If none reads, it returns the likeliest text, for the checker to explain.
+// The value is absent if the text does not read, which the checker then explains.
 func extract(reply string) (string, rawjson.Value) {
 	if thought, answer, found := strings.Cut(reply, "</think>"); found && strings.HasPrefix(strings.TrimSpace(thought), "<think>") {
 		reply = answer
 	}
-	candidates := fencedBlocks(reply)
-	slices.Reverse(candidates)
-	if len(candidates) == 0 {
-		candidates = append(candidates, reply)
-		if start, end := strings.Index(reply, "{"), strings.LastIndex(reply, "}"); 0 <= start && start < end {
-			candidates = append(candidates, reply[start:end+1])
-		}
-	}
-	for _, key := range []string{"steps", "search", "cannot"} {
-		for _, text := range candidates {
-			value, err := datafile.Parse("", text, datafile.Limits{Size: 4 << 20, Depth: 100})
-			broken := err != nil && len(candidates) > 1 && text != reply && strings.Contains(text, "steps")
-			if value.Get(key).Exists() || broken && strings.Contains(reply, "```") {
-				return text, value
+	if blocks := fencedBlocks(reply); blocks != nil {
+		for _, block := range slices.Backward(blocks) {
+			if value := read(block); isAnswer(value) || !value.Exists() && strings.Contains(block, "steps") {
+				return block, value
 			}
 		}
+		return blocks[0], rawjson.Value{}
 	}
-	return candidates[0], rawjson.Value{}
+	whole := read(reply)
+	if start, end := strings.Index(reply, "{"), strings.LastIndex(reply, "}"); !isAnswer(whole) && 0 <= start && start < end {
+		if inner := read(reply[start : end+1]); isAnswer(inner) {
+			return reply[start : end+1], inner
+		}
+	}
+	return reply, whole
+}
+
+func read(text string) rawjson.Value {
+	value, _ := datafile.Parse("", text, datafile.Limits{Size: 4 << 20, Depth: 100}) // absent on an error
+	return value
+}
+
+func isAnswer(value rawjson.Value) bool {
+	return value.Get("steps").Or(value.Get("search")).Or(value.Get("cannot")).Exists()
 }
 
 func fencedBlocks(reply string) (blocks []string) {
