@@ -117,6 +117,10 @@ func (t *Tool) WithAccount(id string) *Tool {
 // Account returns the id of the account that the tool is bound to, if any.
 func (t *Tool) Account() string { return t.account }
 
+// BaseURL returns the one that is set for the tool's account, if that is listed, or
+// else for its source. It is empty where the document's own is used.
+func (t *Tool) BaseURL() string { return cmp.Or(t.source.accounts[t.account], t.source.base).BaseURL }
+
 // Accounts returns the listed accounts that a call to the tool could run as.
 func (t *Tool) Accounts() (accounts []AccountInfo) {
 	ids := t.source.accountIDs

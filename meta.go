@@ -3,6 +3,9 @@ package toolgate
 import (
 	"context"
 	"encoding/json"
+	"errors"
+	"fmt"
+	"math"
 	"slices"
 
 	"github.com/toolgate/toolgate/internal/rawjson"
@@ -37,6 +40,19 @@ func Relay[In any](name, description string, effect Effect, tools *Set, run func
 		return run(ctx, in)
 	}
 	return t
+}
+
+// RawRelay is [Relay] for arguments whose JSON Schema is known only at run time. run may
+// make many calls, each with its own timeout, so it has none.
+func RawRelay(name string, doc Doc, effect Effect, schema json.RawMessage, tools *Set, run func(context.Context, json.RawMessage) (*Result, error)) (*Tool, error) {
+	input, err := InputFromSchema(schema)
+	if err = errors.Join(err, effect.check()); err != nil {
+		return nil, fmt.Errorf("%s: %w", name, err)
+	}
+	action := &funcAction{doc: doc, input: input, reply: func() json.RawMessage { return nil }}
+	t := standalone(Definition{ID: name, Effect: effect, Action: action}).Over(tools)
+	t.relay, t.source.Timeout = run, math.MaxInt64
+	return t, nil
 }
 
 type reachKey struct{}

@@ -94,6 +94,14 @@ func (t *Tool) checkAccount(id string) error {
 	return nil
 }
 
+// Verify reports why [Tool.Send] would refuse a prepared call, and sends nothing.
+func (t *Tool) Verify(ctx context.Context, call *Call) error {
+	if _, _, err := t.verify(ctx, call); err != nil {
+		return t.notSent(err)
+	}
+	return nil
+}
+
 // verify checks that call is one that Prepare could have returned just now.
 func (t *Tool) verify(ctx context.Context, call *Call) (*checker, *Account, error) {
 	switch {

@@ -92,7 +92,8 @@ type Decision struct {
 	Receipt string `json:"receipt,omitempty"`
 
 	// Outcome is set if permission for this call was given out before this answer: its
-	// token is spent, or an Allow is being repeated. It is Unknown until one is reported.
+	// token is spent, or an Allow is being repeated. It is Unknown until one is reported,
+	// and meanwhile Reason is Revoked if policy would no longer give that permission.
 	Outcome toolgate.Outcome `json:"outcome,omitempty"`
 }
 

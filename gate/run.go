@@ -30,6 +30,11 @@ type RunOptions struct {
 	// RequireToken refuses an approval that comes without a token. toolgate's own
 	// gate always issues one.
 	RequireToken bool
+
+	// Reclaim takes up permission that was given out for this very call, as long as
+	// no outcome has been reported and policy would still give it. It is for a caller
+	// whose own durable record shows that the call never left, or that it is safe to repeat.
+	Reclaim bool
 }
 
 // Gated is what came of a [Run].
@@ -119,6 +124,8 @@ func (p *permit) obtain(ctx context.Context) (err error) {
 		return err
 	}
 	switch {
+	case p.options.Reclaim && d.Outcome == toolgate.Unknown && d.Reason != Revoked:
+		p.receipt = d.Receipt
 	case d.Outcome != "":
 		return fmt.Errorf("%w, so it was not run again; its outcome: %s", ErrAlreadyUsed, d.Outcome)
 	case d.ApprovalToken != "":

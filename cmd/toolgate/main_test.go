@@ -44,6 +44,11 @@ func TestScripts(t *testing.T) {
 			env.Setenv("SHOP", url)
 			env.Setenv("TOOLGATE_HOME", filepath.Join(env.WorkDir, "home"))
 			env.Setenv("GORACE", "atexit_sleep_ms=0")
+			for name, text := range map[string][]byte{"ats.yaml": sandbox.ATS, "hris.yaml": sandbox.HRIS} {
+				if err := os.WriteFile(filepath.Join(env.WorkDir, "sandbox-"+name), []byte(strings.ReplaceAll(string(text), documentedShop, url)), 0o600); err != nil {
+					return err
+				}
+			}
 			return os.WriteFile(filepath.Join(env.WorkDir, "shop.yaml"), []byte(document), 0o600)
 		},
 		Cmds: map[string]func(*testscript.TestScript, bool, []string){

@@ -48,7 +48,7 @@ func (g *Guard) see(ctx context.Context, r *record, send toolgate.Handler, patie
 		}
 		switch {
 		case r.Answer == nil || caller.Context(ctx).Err() != nil: // the answer is still owed
-		case time.Since(start) < g.clientPatience || !relayed(ctx):
+		case time.Since(start) < g.clientPatience || !caller.Relayed(ctx):
 			g.reported(ctx, r, 0)
 		default:
 			g.reported(ctx, r, retryWindow)
@@ -56,9 +56,6 @@ func (g *Guard) see(ctx context.Context, r *record, send toolgate.Handler, patie
 		return result, err
 	}
 }
-
-// relayed reports whether a server makes the call for a client. A Go caller that has gone says so by its context.
-func relayed(ctx context.Context) bool { return ctx.Done() != caller.Context(ctx).Done() }
 
 func inFlight(call *toolgate.Call, cause error) error {
 	if cause == nil {
@@ -90,11 +87,8 @@ func (g *Guard) advance(ctx context.Context, r *record, send toolgate.Handler) (
 	}
 	result, final, err := g.pass(ctx, r, send)
 	if final {
-		r.Answer, r.Fingerprint, r.Revised = answerOf(result, err), g.fingerprint(r), nil
-		r.Call = &toolgate.Call{ // its arguments may hold files and secrets, and are needed no more
-			Tool: r.Call.Tool, Account: r.Call.Account, BaseURL: r.Call.BaseURL, Effect: r.Call.Effect,
-			Select: r.Call.Select, SelectArgument: r.Call.SelectArgument,
-		}
+		r.Fingerprint = g.fingerprint(r)
+		r.end(answerOf(result, err))
 	}
 	if saveErr := g.save(ctx, r); saveErr != nil && !final {
 		return nil, notSent(r.Call, fmt.Errorf("it could not be stored: %w", saveErr))
@@ -119,20 +113,13 @@ func (g *Guard) pass(ctx context.Context, r *record, send toolgate.Handler) (res
 			r.Leaving = false
 			return nil, notSent(r.Call, fmt.Errorf("it could not be stored: %w", err))
 		}
-		return send(context.WithValue(ctx, permitted{g.keeper}, r.Call), r.Call)
+		return send(g.permit(ctx, r.Call), r.Call)
 	}
 	if r.Unasked && r.Thread == "" && !g.options.Ask(r.Call) { // what is stored cannot grant permission
 		result, err = leave(ctx, nil)
 		return result, true, err
 	}
-	gated, err := gate.Run(ctx, g.options.Gate, r.Task, r.request(r.ID), leave, gate.RunOptions{ThreadID: r.Thread, NoWait: true})
-	if gated.ReportErr != nil {
-		g.options.Logger.Warn("the gate was not told a call's outcome", "tool", r.Call.Tool, "reason", gated.ReportErr.Error())
-	}
-	if gated.Decision != nil && r.Thread == "" {
-		r.Thread = gated.Decision.ThreadID
-	}
-	refused, _ := errors.AsType[*gate.Error](err)
+	gated, err := g.ask(ctx, r, leave, false)
 	switch {
 	case gated.Executed:
 		return gated.Result, true, err
@@ -141,16 +128,38 @@ func (g *Guard) pass(ctx context.Context, r *record, send toolgate.Handler) (res
 		return g.pass(ctx, r, send)
 	case errors.Is(err, gate.ErrAlreadyUsed):
 		return nil, true, unknown
-	case errors.Is(err, gate.ErrMismatch), refused != nil && refused.Code == gate.NoSuchThread, r.Thread == "" && neverTaken(err):
-		return nil, true, notSent(r.Call, refusal(strings.TrimSuffix(err.Error(), ".")+". Do not repeat the call."))
-	case err != nil && r.Thread != "":
-		return nil, false, notSent(r.Call, fmt.Errorf("%w: %w; the call is still held, so resume thread %s later", ErrGateUnavailable, err, r.Thread))
-	case err != nil: // the gate may answer later, and the same request then gets the same answer
-		return nil, false, notSent(r.Call, fmt.Errorf("%w: %w", ErrGateUnavailable, err))
-	case r.Thread != "" && (gated.Decision.Status == gate.ChangesRequested || !gated.Decision.Status.Answered()):
-		return nil, false, notSent(r.Call, g.held(r.Thread, gated.Decision))
 	}
-	return nil, true, notSent(r.Call, refusal(gated.Refusal))
+	final, err = g.explain(r, gated, err)
+	return nil, final, err
+}
+
+type sender func(context.Context, json.RawMessage) (*toolgate.Result, error)
+
+// ask calls leave if the gate lets it, and notes the call's thread.
+func (g *Guard) ask(ctx context.Context, r *record, leave sender, reclaim bool) (gate.Gated[*toolgate.Result], error) {
+	gated, err := gate.Run(ctx, g.options.Gate, r.Task, r.request(r.ID), leave, gate.RunOptions{ThreadID: r.Thread, NoWait: true, Reclaim: reclaim})
+	if gated.ReportErr != nil {
+		g.options.Logger.Warn("the gate was not told a call's outcome", "tool", r.Call.Tool, "reason", gated.ReportErr.Error())
+	}
+	if gated.Decision != nil && r.Thread == "" {
+		r.Thread = gated.Decision.ThreadID
+	}
+	return gated, err
+}
+
+// explain says why the gate did not let a call through, and whether that is for good.
+func (g *Guard) explain(r *record, gated gate.Gated[*toolgate.Result], err error) (final bool, _ error) {
+	switch refused, _ := errors.AsType[*gate.Error](err); {
+	case errors.Is(err, gate.ErrMismatch), refused != nil && refused.Code == gate.NoSuchThread, r.Thread == "" && neverTaken(err):
+		return true, notSent(r.Call, refusal(strings.TrimSuffix(err.Error(), ".")+". Do not repeat the call."))
+	case err != nil && r.Thread != "":
+		return false, notSent(r.Call, fmt.Errorf("%w: %w; the call is still held, so resume thread %s later", ErrGateUnavailable, err, r.Thread))
+	case err != nil: // the gate may answer later, and the same request then gets the same answer
+		return false, notSent(r.Call, fmt.Errorf("%w: %w", ErrGateUnavailable, err))
+	case r.Thread != "" && (gated.Decision.Status == gate.ChangesRequested || !gated.Decision.Status.Answered()):
+		return false, notSent(r.Call, g.held(r.Thread, gated.Decision))
+	}
+	return true, notSent(r.Call, refusal(gated.Refusal))
 }
 
 // neverTaken reports whether the fault is in the request, so that asking again cannot help.

@@ -9,6 +9,7 @@ import (
 	"errors"
 	"log/slog"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/toolgate/toolgate"
@@ -30,6 +31,11 @@ type Options struct {
 	// about everything but reads. A write that it is not asked about is still not repeated.
 	Ask func(*toolgate.Call) bool
 
+	// Insist takes the place of Ask for a step of a run, if the guard that started the run
+	// would not have asked about the step's tool. The default is Ask, so that nothing in
+	// the store can let a call skip the gate.
+	Insist func(*toolgate.Call) bool
+
 	// Wait is how long a call waits for a person before it returns a *toolgate.Held.
 	// The default is not at all.
 	Wait time.Duration
@@ -49,7 +55,8 @@ type Options struct {
 
 // Guard is one agent's way through a gate. It is safe for concurrent use.
 type Guard struct {
-	options Options
+	options  Options
+	unlisted atomic.Bool // the gate cannot list its unspent approvals
 	*keeper
 }
 
@@ -63,6 +70,7 @@ type keeper struct {
 	chores  sync.WaitGroup
 
 	clientPatience time.Duration
+	now            func() time.Time // for the lifetime of keys
 }
 
 // ErrRefused is the cause of a call that the gate or a reviewer turned down.
@@ -77,7 +85,7 @@ func Open(ctx context.Context, options Options) (*Guard, error) {
 	if err != nil {
 		return nil, err
 	}
-	k := &keeper{db: db, clientPatience: clientPatience}
+	k := &keeper{db: db, clientPatience: clientPatience, now: time.Now}
 	k.life, k.end = context.WithCancel(context.WithoutCancel(ctx))
 	g := (&Guard{keeper: k}).For(options)
 	k.chores.Go(g.forgetOld)
@@ -92,8 +100,14 @@ func (g *Guard) For(options Options) *Guard {
 	if options.Ask == nil {
 		options.Ask = func(call *toolgate.Call) bool { return call.Effect != toolgate.Read }
 	}
+	if options.Insist == nil {
+		options.Insist = options.Ask
+	}
 	return &Guard{options: options, keeper: g.keeper}
 }
+
+// Options returns the guard's options, with their defaults filled in.
+func (g *Guard) Options() Options { return g.options }
 
 // Ping reports whether the store can be read.
 func (g *Guard) Ping(ctx context.Context) error { return g.db.Ping(ctx) }
@@ -128,6 +142,10 @@ func (g *Guard) Protect(tools *toolgate.Set) *toolgate.Set { return tools.With(g
 
 // permitted marks, in a context, the one call that the gate has let through.
 type permitted struct{ *keeper }
+
+func (k *keeper) permit(ctx context.Context, call *toolgate.Call) context.Context {
+	return context.WithValue(ctx, permitted{k}, call)
+}
 
 // Middleware is the guard as a toolgate.Middleware.
 func (g *Guard) Middleware(next toolgate.Handler) toolgate.Handler {

@@ -5,7 +5,6 @@ import (
 	"context"
 	"crypto/rand"
 	"crypto/sha256"
-	"database/sql"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -45,11 +44,25 @@ type record struct {
 	Leaving bool    `json:"leaving,omitempty"`
 	Answer  *answer `json:"answer,omitempty"`
 
+	// For a step of a run: when it first left, how often it has, and the owner of the
+	// run while that one is at work on it.
+	Since int64  `json:"since,omitempty"`
+	Sends int    `json:"sends,omitempty"`
+	Busy  string `json:"busy,omitempty"`
+
 	// Fingerprint stands for the arguments once the call has ended.
 	Fingerprint []byte `json:"fingerprint,omitempty"`
 
 	stored bool
 	holder string // set while this copy has the lease
+}
+
+// end drops the arguments, which may hold files and secrets, and are needed no more.
+func (r *record) end(a *answer) {
+	r.Answer, r.Revised, r.Call = a, nil, &toolgate.Call{
+		Tool: r.Call.Tool, Account: r.Call.Account, BaseURL: r.Call.BaseURL, Effect: r.Call.Effect,
+		Select: r.Call.Select, SelectArgument: r.Call.SelectArgument,
+	}
 }
 
 // answer is how a call ended. Its reply is masked, since it outlives the caller's need of any secret.
@@ -108,10 +121,14 @@ func (g *Guard) newRecord(ctx context.Context, tool *toolgate.Tool, call *toolga
 	if tool == nil {
 		return nil, errors.New("the guard must be added to a tool or a set, with Protect or With")
 	}
-	r := &record{Version: recordVersion, ID: "call-" + rand.Text(), Unasked: !asked, version: g.versionOf(tool, call, asked)}
+	r := g.recordOf(tool, call, asked)
 	task, _ := ctx.Value(taskKey{}).(string)
 	r.Task = cmp.Or(task, r.ID)
-	return r, nil
+	return &r, nil
+}
+
+func (g *Guard) recordOf(tool *toolgate.Tool, call *toolgate.Call, asked bool) record {
+	return record{Version: recordVersion, ID: "call-" + rand.Text(), Unasked: !asked, version: g.versionOf(tool, call, asked)}
 }
 
 func (g *Guard) identityOf(tool *toolgate.Tool, call *toolgate.Call) string {
@@ -141,14 +158,22 @@ func (g *Guard) load(reader store.Reader, condition string, args ...any) (*recor
 	if !found {
 		return nil, err
 	}
-	r := &record{stored: true}
-	if err := json.Unmarshal(state, r); err != nil {
-		return nil, fmt.Errorf("a stored call cannot be read: %w", err)
-	}
-	if r.Version != recordVersion || r.Call == nil {
-		return nil, fmt.Errorf("a stored call has format version %d, and this toolgate reads version %d", r.Version, recordVersion)
+	r := &record{}
+	if err := r.decode(state); err != nil {
+		return nil, err
 	}
 	return r, nil
+}
+
+func (r *record) decode(state []byte) error {
+	if err := json.Unmarshal(state, r); err != nil {
+		return fmt.Errorf("a stored call cannot be read: %w", err)
+	}
+	if r.Version != recordVersion || r.Call == nil {
+		return fmt.Errorf("a stored call has format version %d, and this toolgate reads version %d", r.Version, recordVersion)
+	}
+	r.stored = true
+	return nil
 }
 
 // begin returns the record of an identical call whose answer is still owed. If there
@@ -217,7 +242,7 @@ func (g *Guard) write(tx *store.Tx, r *record, state []byte) {
 	}
 	tx.Exec(`INSERT INTO calls VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $6, $9) ON CONFLICT (id) DO UPDATE SET
 		fingerprint = $3, thread = $4, held = $5, repeats_until = $6, leased_until = $7, holder = $8, expires_at = $6, state = $9`,
-		r.ID, g.options.Agent, g.fingerprint(r), sql.NullString{String: r.Thread, Valid: r.Thread != ""}, store.Flag(held), expiry, lease, r.holder, state)
+		r.ID, g.options.Agent, g.fingerprint(r), store.Text(r.Thread), store.Flag(held), expiry, lease, r.holder, state)
 }
 
 // reported notes that the caller has been given its answer. Once the doubt that it

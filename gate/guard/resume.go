@@ -138,13 +138,22 @@ type resumeInput struct {
 	Arguments map[string]json.RawMessage `json:"arguments,omitempty" jsonschema:"Only to revise the call: all of its arguments, changed as the reviewer asked."`
 }
 
+// Resumer answers resume_call for something other than a held call, such as a run. For
+// an id that it does not know, or that is beyond tools, it returns [ErrNoSuchThread].
+type Resumer func(ctx context.Context, tools *toolgate.Set, id string, revised bool) (*toolgate.Result, error)
+
 // ResumeTool returns resume_call, by which a model learns what became of a held call
 // to one of tools, or revises it. It cannot approve anything. Add it to a set after
-// [Guard.Protect], or it is itself held.
-func (g *Guard) ResumeTool(tools *toolgate.Set) *toolgate.Tool {
+// [Guard.Protect], or it is itself held. It offers each id to others first.
+func (g *Guard) ResumeTool(tools *toolgate.Set, others ...Resumer) *toolgate.Tool {
 	const description = "Get the outcome of a call that is held for a person, waiting up to 45 seconds for their decision. " +
 		"It never runs a call twice, so it is safe to repeat. If the reviewer asked for changes, give the revised arguments."
 	return toolgate.Relay("resume_call", description, toolgate.Write, tools, func(ctx context.Context, in resumeInput) (*toolgate.Result, error) {
+		for _, other := range others {
+			if result, err := other(ctx, toolgate.Reach(ctx), in.ThreadID, in.Arguments != nil); !errors.Is(err, ErrNoSuchThread) {
+				return result, err
+			}
+		}
 		if in.Arguments == nil {
 			return g.resume(ctx, toolgate.Reach(ctx), in.ThreadID, nil, longestTurn)
 		}

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"iter"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -28,12 +29,12 @@ const (
 // the approvals at once; a slow round of the threads finds the rest.
 func (g *Guard) SendApproved(tools func() *toolgate.Set) {
 	g.chores.Go(func() {
-		w := watcher{Guard: g, tools: tools, listing: true, tried: map[string]bool{}}
+		w := watcher{Guard: g, tools: tools, tried: map[string]bool{}}
 		w.sending.SetLimit(sentAtOnce)
 		defer w.sending.Wait() //nolint:errcheck // its functions return no error
 		for sleep(g.life, watchEvery, nil) {
 			held, _ := g.db.Read(g.life).Get(`SELECT 1 FROM calls WHERE agent = $1 AND held = 1 LIMIT 1`, store.Args{g.options.Agent}, new(int)) // a failure is tried again
-			if held && w.listing {
+			if held {
 				w.sendUnspent()
 			}
 			if held && time.Since(w.swept) >= sweepEvery {
@@ -47,23 +48,33 @@ type watcher struct {
 	*Guard
 	tools   func() *toolgate.Set
 	sending errgroup.Group
-	listing bool // the gate can list its unspent approvals
 	swept   time.Time
 	tried   map[string]bool // threads, since the last sweep: one that cannot be sent is not loaded at every turn
 	after   string          // the id that the round has reached
 }
 
+// Approvals yields the threads whose approvals are unspent, if the gate can list them.
+func (g *Guard) Approvals(ctx context.Context) iter.Seq[string] {
+	return func(yield func(string) bool) {
+		if g.unlisted.Load() {
+			return
+		}
+		for decision, err := range g.options.Gate.ListDecisions(ctx, gate.Filter{Status: gate.Approved, Unspent: true}) {
+			if errors.Is(err, gate.ErrNotSupported) || err == nil && decision.Target == nil && decision.ExpiresAt.IsZero() { // another gate, which lists all its history
+				g.unlisted.Store(true)
+				return
+			}
+			if err != nil || !yield(decision.ThreadID) {
+				return
+			}
+		}
+	}
+}
+
 func (w *watcher) sendUnspent() {
-	for decision, err := range w.options.Gate.ListDecisions(w.life, gate.Filter{Status: gate.Approved, Unspent: true}) {
-		if err != nil {
-			w.listing = !errors.Is(err, gate.ErrNotSupported)
-			return
-		}
-		if w.listing = decision.Target != nil || !decision.ExpiresAt.IsZero(); !w.listing { // another gate, which lists all its history
-			return
-		}
-		if !w.tried[decision.ThreadID] {
-			w.finish(decision.ThreadID)
+	for thread := range w.Approvals(w.life) {
+		if !w.tried[thread] {
+			w.finish(thread)
 		}
 	}
 }

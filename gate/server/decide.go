@@ -124,6 +124,9 @@ func (s *Server) decide(ctx context.Context, r request) (any, error) {
 	if earlier != nil && earlier.ThreadID != "" {
 		return s.decisionOf(ctx, r.caller, gate.Query{ThreadID: earlier.ThreadID})
 	}
+	if earlier != nil && earlier.Outcome == toolgate.Unknown && verdict.Action != policy.Allow {
+		earlier.Reason = gate.Revoked
+	}
 	return cmp.Or(earlier, decision), nil
 }
 

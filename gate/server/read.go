@@ -11,6 +11,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/toolgate/toolgate"
 	"github.com/toolgate/toolgate/gate"
 	"github.com/toolgate/toolgate/internal/store"
 )
@@ -73,6 +74,9 @@ func (s *Server) decisionOf(ctx context.Context, agent *caller, query gate.Query
 	}
 	if t.spendable() {
 		t.ApprovalToken = s.tokenOf(t)
+	}
+	if t.Outcome == toolgate.Unknown && !t.satisfies(s.judge(agent, t.Subject)) {
+		t.Reason = gate.Revoked
 	}
 	return &t.Decision, nil
 }

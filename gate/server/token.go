@@ -109,7 +109,7 @@ func (s *Server) redeem(tx *store.Tx, t *thread, verdict policy.Verdict, record 
 		return refusal, err
 	}
 	record = s.judged(record, gate.Approved, verdict)
-	if verdict.Action == policy.Reject || verdict.Approvals > len(t.ApprovedBy) {
+	if !t.satisfies(verdict) {
 		refusal = gate.Validation{Reason: gate.Revoked, Message: strings.TrimSpace("Policy now rejects the call. " + verdict.Message)}
 		if verdict.Action != policy.Reject {
 			refusal.Message = fmt.Sprintf("The call now needs %d approvals, and has %d.", verdict.Approvals, len(t.ApprovedBy))
@@ -119,7 +119,10 @@ func (s *Server) redeem(tx *store.Tx, t *thread, verdict policy.Verdict, record 
 		return refusal, nil
 	}
 	t.TokenGone, t.Outcome, record.Reason = gate.Used, toolgate.Unknown, ""
-	link := s.save(tx, t, record)
-	room.take(tx, link.Seq)
-	return gate.Validation{Valid: true, Subject: t.Subject, Receipt: receiptOf(link)}, nil
+	room.take(tx, s.save(tx, t, record).Seq)
+	return gate.Validation{Valid: true, Subject: t.Subject, Receipt: t.Receipt}, nil
+}
+
+func (t *thread) satisfies(verdict policy.Verdict) bool {
+	return verdict.Action != policy.Reject && verdict.Approvals <= len(t.ApprovedBy)
 }

@@ -18,3 +18,6 @@ func Context(ctx context.Context) context.Context {
 	}
 	return ctx
 }
+
+// Relayed reports whether a server makes the call for a client. A Go caller that has gone says so by its context.
+func Relayed(ctx context.Context) bool { return ctx.Done() != Context(ctx).Done() }

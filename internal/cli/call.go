@@ -79,6 +79,9 @@ func (f *callFlags) run(cmd *cobra.Command, logger *slog.Logger, name string) er
 		return err
 	}
 	defer l.close()
+	if l.workflowNamed(name) != nil && f.thread == "" {
+		return f.callWorkflow(cmd, l, tools, name)
+	}
 	if f.thread != "" || l.config.Gated() && !f.dryRun {
 		g, err := f.guard.open(cmd.Context(), l, []string{cmp.Or(f.agent, localAgent)}, "")
 		if err != nil {

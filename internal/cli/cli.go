@@ -109,7 +109,7 @@ and nothing was sent, and 3 when a call waits for a person.`,
 		return fmt.Errorf("%w; see '%s --help'", err, cmd.CommandPath())
 	})
 	root.AddCommand(a.initCommand(), a.checkCommand())
-	root.AddCommand(a.toolsCommand(), a.callCommand(), a.searchCommand(), a.planCommand(), a.serveCommand(), a.inboxCommand(), a.gateCommand(), keyCommand(), versionCommand())
+	root.AddCommand(a.toolsCommand(), a.callCommand(), a.searchCommand(), a.planCommand(), a.serveCommand(), a.runCommand(), a.runsCommand(), a.workerCommand(), a.inboxCommand(), a.gateCommand(), keyCommand(), versionCommand())
 	return root
 }
 

@@ -8,6 +8,7 @@ import (
 	"log/slog"
 	"net/url"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -18,6 +19,7 @@ import (
 	"github.com/toolgate/toolgate/gate/server"
 	"github.com/toolgate/toolgate/internal/config"
 	"github.com/toolgate/toolgate/internal/store"
+	"github.com/toolgate/toolgate/workflow"
 )
 
 // localAgent is the caller who has no name in the configuration.
@@ -28,6 +30,11 @@ type guardFlags struct {
 	store storeFlag
 	allow toolgate.Globs
 	wait  time.Duration
+	lease time.Duration // of runs
+}
+
+func (f *guardFlags) registerLease(cmd *cobra.Command) {
+	cmd.Flags().DurationVar(&f.lease, "lease", 10*time.Second, "how long this process keeps a run after it falls silent")
 }
 
 func (f *guardFlags) register(cmd *cobra.Command) {
@@ -48,6 +55,28 @@ type guarding struct {
 	gate   *server.Server // nil if the gate is elsewhere
 	first  *guard.Guard   // closing it closes the others
 	guards map[string]*guard.Guard
+	others sync.Map         // guards of agents who cannot call here, but whose runs can go on
+	runner *workflow.Runner // nil until it is opened
+}
+
+func (g *guarding) guardOf(agent string) *guard.Guard {
+	if own := g.guards[agent]; own != nil {
+		return own
+	}
+	other, made := g.others.Load(agent)
+	if !made {
+		options := g.first.Options()
+		options.Agent = agent
+		options.Gate, _ = g.clientOf(agent, options.Gate) // the gate has accepted the configuration's names
+		other, _ = g.others.LoadOrStore(agent, g.first.For(options))
+	}
+	return other.(*guard.Guard) //nolint:forcetypeassert // nothing else is stored
+}
+
+func (g *guarding) openRunner(ctx context.Context, options workflow.Options) (err error) {
+	options.Store, options.Logger = g.first.Options().Store, g.first.Options().Logger
+	g.runner, err = workflow.Open(ctx, options)
+	return err
 }
 
 // open starts the configuration's gate, or connects to it. inbox is where this
@@ -74,6 +103,8 @@ func (f *guardFlags) open(ctx context.Context, l *loaded, agents []string, inbox
 		options.Ask = func(call *toolgate.Call) bool {
 			return named(call.Tool) || call.Effect != toolgate.Read && !allowed(call)
 		}
+		// A run keeps its --allow. Whoever could forge that in the store could as well approve there.
+		options.Insist = func(call *toolgate.Call) bool { return named(call.Tool) }
 	}
 	if err != nil {
 		return nil, err
@@ -112,10 +143,7 @@ func openLocalGate(ctx context.Context, l *loaded, location, inbox string) (*ser
 
 func (f *guardFlags) howToReview(settings config.Gate, inbox string) func(thread string) string {
 	const next = " Once approved it is sent. Tell the user, and get the outcome with resume_call."
-	inbox, where := cmp.Or(settings.InboxURL, inbox), ""
-	if f.store != "" && !store.IsURL(string(f.store)) { // a URL may hold a password
-		where = fmt.Sprintf(" --store %q", string(f.store))
-	}
+	inbox, where := cmp.Or(settings.InboxURL, inbox), f.store.repeated()
 	return func(thread string) string {
 		switch {
 		case settings.URL != "" && settings.InboxURL == "":
@@ -127,11 +155,22 @@ func (f *guardFlags) howToReview(settings config.Gate, inbox string) func(thread
 	}
 }
 
+// repeated is the flag as another command would need it.
+func (f *storeFlag) repeated() string {
+	if *f == "" || store.IsURL(string(*f)) { // a URL may hold a password
+		return ""
+	}
+	return fmt.Sprintf(" --store %q", string(*f))
+}
+
 // close only warns: a failure here says nothing about a call that has been sent.
 func (g *guarding) close(logger *slog.Logger) {
 	var err error
+	if g.runner != nil {
+		err = g.runner.Close()
+	}
 	if g.first != nil {
-		err = g.first.Close()
+		err = errors.Join(err, g.first.Close())
 	}
 	if g.gate != nil {
 		err = errors.Join(err, g.gate.Close())

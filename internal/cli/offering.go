@@ -58,6 +58,7 @@ func (o *offering) agents() []string {
 }
 
 func (o *offering) sendApproved() {
+	o.work()
 	for agent, guard := range o.guards {
 		guard.SendApproved(func() *toolgate.Set {
 			o.mu.Lock()
@@ -125,10 +126,11 @@ func (o *offering) viewFor(who caller) func() *toolgate.Set {
 		scope = scope.OnlyAccounts(who.account)
 	}
 	view := sync.OnceValue(func() *toolgate.Set {
-		resume, offered := o.guards[who.agent].ResumeTool(scope), scope
-		if o.mode == modeSearch || o.mode == modeAuto && scope.Len() >= mostToolsOffered {
+		resume, offered := o.guards[who.agent].ResumeTool(scope, o.runner.Resumer(o.guards[who.agent])), scope
+		if o.mode == modeSearch || o.mode == modeAuto && scope.Len()+len(o.config.Workflows) >= mostToolsOffered {
 			offered = e.index().Tools(scope)
 		}
+		offered = o.withWorkflows(offered, scope, o.guarding, who.agent)
 		if offered.Lookup(resume.Name()) != nil {
 			o.logger.Warn("the API's own " + resume.Name() + " is left out; give its document a prefix, as in --spec NAME=FILE")
 			offered = offered.Where(func(tool *toolgate.Tool) bool { return tool.Name() != resume.Name() })
@@ -147,7 +149,7 @@ func (o *offering) scopeOf(agent string) *toolgate.Set {
 	}
 	e := o.edition
 	if e.byAgent[agent] == nil {
-		e.byAgent[agent] = o.guards[agent].Protect(o.narrow(e.tools, o.config.Agents[agent].Scope()))
+		e.byAgent[agent] = o.guardOf(agent).Protect(o.narrow(e.tools, o.config.Agents[agent].Scope()))
 	}
 	return e.byAgent[agent]
 }

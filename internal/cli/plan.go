@@ -144,37 +144,47 @@ print the plan, with its writes marked. No tool is called.`,
 			if err := f.checkFormat(); err != nil {
 				return err
 			}
-			path, cache := planFile(args[0])
-			text, err := plan.ReadFile(path)
-			if err != nil {
-				return err
-			}
 			loaded, tools, err := f.tools(cmd.Context(), a.logger, loading{})
 			if err != nil {
 				return err
 			}
 			defer loaded.close()
-			p, findings := plan.CheckText(path, text, tools)
-			for _, finding := range findings {
-				a.logger.Warn(finding.String())
-			}
-			if p == nil {
-				return fmt.Errorf("%s cannot run until that is mended", path)
-			}
-			if cache != nil {
-				cached, err := cache.Load(args[0])
-				if err != nil {
-					return err
-				}
-				if err := cached.Check(tools); err != nil {
-					return err
-				}
+			p, err := loaded.findPlan(args[0], tools)
+			if err != nil {
+				return err
 			}
 			return printPlan(cmd.OutOrStdout(), f.format, p, tools)
 		},
 	}
 	f.registerShared(cmd, "text")
 	return cmd
+}
+
+// findPlan returns a workflow of the configuration, a file or a saved plan, if it passes the check.
+func (l *loaded) findPlan(name string, tools *toolgate.Set) (*plan.Plan, error) {
+	if p := l.workflowNamed(name); p != nil {
+		return p, p.Check(tools).Err()
+	}
+	path, cache := planFile(name)
+	text, err := plan.ReadFile(path)
+	if err != nil {
+		return nil, err
+	}
+	p, findings := plan.CheckText(path, text, tools)
+	for _, finding := range findings {
+		l.logger.Warn(finding.String())
+	}
+	if p == nil {
+		return nil, fmt.Errorf("%s cannot run until that is mended", path)
+	}
+	if cache == nil {
+		return p, nil
+	}
+	cached, err := cache.Load(name)
+	if err != nil {
+		return nil, err
+	}
+	return p, cached.Check(tools)
 }
 
 // planFile takes a name for a file's, unless there is none and a cache has it as a key.

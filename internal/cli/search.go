@@ -45,7 +45,7 @@ func (a *app) searchCommand() *cobra.Command {
 				return err
 			}
 			defer loaded.close()
-			index := search.NewIndex(tools)
+			index := search.NewIndex(loaded.withWorkflows(tools, tools, nil, ""))
 			if err := embed(ctx, index, loaded.config, a.logger); err != nil {
 				a.logger.Warn("searching by words alone", "reason", err.Error())
 			}

@@ -24,6 +24,7 @@ import (
 	"github.com/toolgate/toolgate/gate/server"
 	"github.com/toolgate/toolgate/internal/config"
 	"github.com/toolgate/toolgate/mcpserver"
+	"github.com/toolgate/toolgate/workflow"
 )
 
 const (
@@ -165,6 +166,9 @@ func (s *service) open(ctx context.Context) (*offering, error) {
 	}
 	if err == nil {
 		o.guarding, err = s.guard.open(ctx, l, o.agents(), s.inbox)
+	}
+	if err == nil {
+		err = o.openRunner(ctx, workflow.Options{Lease: s.guard.lease})
 	}
 	if err != nil {
 		o.close()

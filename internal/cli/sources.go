@@ -90,7 +90,7 @@ func (f *sourceFlags) load(ctx context.Context, logger *slog.Logger, how loading
 		return nil, err
 	}
 	couldHave := func(source catalog.Source) bool { return strings.HasPrefix(how.onlyFor, source.Name+"_") }
-	if f.configPath != "" && len(l.config.Policy) == 0 && slices.ContainsFunc(sources, couldHave) { // a policy is checked against them all
+	if f.configPath != "" && len(l.config.Policy)+len(l.config.Workflows) == 0 && slices.ContainsFunc(sources, couldHave) { // those are checked against them all
 		sources = slices.DeleteFunc(sources, func(source catalog.Source) bool { return !couldHave(source) })
 	}
 	options := catalog.Options{Logger: logger, Changed: how.changed}
@@ -105,7 +105,7 @@ func (f *sourceFlags) load(ctx context.Context, logger *slog.Logger, how loading
 	if how.checking {
 		return l, nil
 	}
-	if err := f.reportDown(l, sources, how); err != nil {
+	if err := errors.Join(f.reportDown(l, sources, how), l.checkWorkflows()); err != nil {
 		l.close()
 		return nil, err
 	}

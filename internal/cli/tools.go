@@ -62,6 +62,7 @@ the provider's API takes, however long (for gemini, of function declarations).`,
 				return err
 			}
 			defer loaded.close()
+			tools = loaded.withWorkflows(tools, tools, nil, "")
 			if format == "table" {
 				return printTable(cmd.OutOrStdout(), tools.All())
 			}

@@ -26,10 +26,14 @@ type File struct {
 	Limits  Limits            `yaml:"limits"`
 	Gating
 
+	// Workflows has the file of each plan that is offered as a tool, by the tool's name.
+	Workflows map[string]string `yaml:"workflows"`
+
 	// Path is where it was read from.
 	Path string `yaml:"-"`
 
 	places places
+	plans  []Workflow
 }
 
 // Limits are toolgate.Limits, with units.
@@ -90,7 +94,7 @@ func Read(path string, file io.Reader) (*File, error) {
 	if f.Version != 0 && f.Version != formatVersion {
 		return nil, f.errorAt(fmt.Errorf("this toolgate reads version %d; upgrade it", formatVersion), "version")
 	}
-	return f, errors.Join(f.checkSources(), f.checkAgents(), f.checkGating())
+	return f, errors.Join(f.checkSources(), f.checkAgents(), f.checkGating(), f.readWorkflows())
 }
 
 // errorAt says where in the file the value under some keys is.

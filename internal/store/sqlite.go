@@ -20,21 +20,11 @@ func openSQLite(ctx context.Context, path string) (e engine, err error) {
 	if path, err = filepath.Abs(path); err != nil {
 		return e, err
 	}
-	original, err := createPrivately(path)
+	pool, original, err := openFile(ctx, path, url.Values{"_pragma": {
+		"synchronous(FULL)", "fullfsync(1)", "cache_size(-32768)", "mmap_size(1073741824)", "wal_autocheckpoint(8000)",
+	}})
 	if err != nil {
 		return e, err
-	}
-	settings := url.Values{"_pragma": {
-		fmt.Sprintf("busy_timeout(%d)", patience.Milliseconds()), "synchronous(FULL)", "fullfsync(1)", "foreign_keys(1)",
-		"cache_size(-32768)", "mmap_size(1073741824)", "wal_autocheckpoint(8000)", "journal_size_limit(67108864)",
-	}}
-	address := url.URL{Scheme: "file", Path: "/" + strings.TrimPrefix(filepath.ToSlash(path), "/"), RawQuery: settings.Encode()}
-	pool, err := sql.Open("sqlite", address.String())
-	if err != nil {
-		return e, err
-	}
-	if err := useWAL(ctx, pool); err != nil {
-		return e, errors.Join(fmt.Errorf("%s: %w", path, err), pool.Close())
 	}
 	return engine{
 		pool: pool, begin: "BEGIN IMMEDIATE", types: strings.NewReplacer(),
@@ -46,6 +36,37 @@ func openSQLite(ctx context.Context, path string) (e engine, err error) {
 			return nil
 		},
 	}, nil
+}
+
+// OpenScratch opens a SQLite file for a library's own tables. A power cut may undo its
+// last commits. It has one connection, since SQLite makes rival writers sleep and poll.
+func OpenScratch(ctx context.Context, path string) (*sql.DB, error) {
+	path, err := filepath.Abs(path)
+	if err != nil {
+		return nil, err
+	}
+	pool, _, err := openFile(ctx, path, url.Values{"_pragma": {"synchronous(NORMAL)"}, "_txlock": {"immediate"}})
+	if err == nil {
+		pool.SetMaxOpenConns(1)
+	}
+	return pool, err
+}
+
+func openFile(ctx context.Context, path string, settings url.Values) (*sql.DB, fs.FileInfo, error) {
+	original, err := createPrivately(path)
+	if err != nil {
+		return nil, nil, err
+	}
+	settings["_pragma"] = append(settings["_pragma"], fmt.Sprintf("busy_timeout(%d)", patience.Milliseconds()), "foreign_keys(1)", "journal_size_limit(67108864)")
+	address := url.URL{Scheme: "file", Path: "/" + strings.TrimPrefix(filepath.ToSlash(path), "/"), RawQuery: settings.Encode()}
+	pool, err := sql.Open("sqlite", address.String())
+	if err != nil {
+		return nil, nil, err
+	}
+	if err := useWAL(ctx, pool); err != nil {
+		return nil, nil, errors.Join(fmt.Errorf("%s: %w", path, err), pool.Close())
+	}
+	return pool, original, nil
 }
 
 // createPrivately never opens a file that exists: closing it would drop the

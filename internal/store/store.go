@@ -173,3 +173,9 @@ func Flag(set bool) int {
 	}
 	return 0
 }
+
+// Text is a value for a column in which empty text stands as NULL.
+func Text(text string) sql.NullString { return sql.NullString{String: text, Valid: text != ""} }
+
+// Blob is a value for a column in which nil stands as NULL.
+func Blob(data []byte) sql.Null[[]byte] { return sql.Null[[]byte]{V: data, Valid: data != nil} }

@@ -1,0 +1,44 @@
+package config
+
+import (
+	"errors"
+	"strings"
+
+	"github.com/toolgate/toolgate"
+	"github.com/toolgate/toolgate/workflow/plan"
+)
+
+// Workflow is a plan that is offered as a tool.
+type Workflow struct {
+	Name string
+	Plan *plan.Plan
+}
+
+// Plans returns the workflows, in the order of the file.
+func (f *File) Plans() []Workflow { return f.plans }
+
+func (f *File) readWorkflows() error {
+	const first = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ_"
+	var problems []error
+	for _, name := range keysInOrder(f, f.Workflows, "workflows") {
+		p, err := plan.Load(f.resolve(f.Workflows[name]))
+		if name == "" || len(name) > 64 || !strings.Contains(first, name[:1]) || strings.Trim(name, first+"0123456789-") != "" {
+			err = errors.New("a tool's name is up to 64 letters, digits, _ and -, and begins with a letter or _")
+		}
+		f.plans, problems = append(f.plans, Workflow{name, p}), append(problems, f.errorAt(err, "workflows", name))
+	}
+	return errors.Join(problems...)
+}
+
+// CheckWorkflows reports the workflows that could not run with all of the sources' tools.
+func (f *File) CheckWorkflows(tools *toolgate.Set) error {
+	var problems []error
+	for _, w := range f.plans {
+		err := w.Plan.Check(tools).Err()
+		if tools.Lookup(w.Name) != nil || strings.Contains(" resume_call search_actions execute_action list_accounts ", " "+w.Name+" ") {
+			err = errors.New("another tool has that name")
+		}
+		problems = append(problems, f.errorAt(err, "workflows", w.Name))
+	}
+	return errors.Join(problems...)
+}

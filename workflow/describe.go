@@ -1,0 +1,30 @@
+package workflow
+
+import (
+	"context"
+	"fmt"
+	"strings"
+
+	"github.com/toolgate/toolgate/workflow/runs"
+)
+
+// Explain says in a few lines what a run that has not succeeded failed on or waits for.
+func (r *Runner) Explain(ctx context.Context, run *runs.Run) string {
+	const most = 5
+	items, _ := r.Items(ctx, run.ID, most) // the steps say enough without them
+	var lines []string
+	if run.Error != "" && run.Status != runs.Failed || run.Status == runs.Failed && (len(items) == 0 || !strings.HasSuffix(run.Error, ": "+items[0].Message)) {
+		lines = append(lines, run.Error)
+	}
+	for _, item := range items {
+		if item.Status != runs.Succeeded && item.Status != runs.Skipped && item.Status != runs.Delayed {
+			lines = append(lines, item.Name()+" "+item.Standing())
+		}
+	}
+	for _, step := range run.Steps {
+		if tally := step.Tally(); tally != "" {
+			lines = append(lines, fmt.Sprintf("step %s: %s", step.ID, tally))
+		}
+	}
+	return "  " + strings.Join(lines, "\n  ")
+}

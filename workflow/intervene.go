@@ -1,0 +1,121 @@
+package workflow
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/toolgate/toolgate/gate/guard"
+	"github.com/toolgate/toolgate/internal/rawjson"
+	"github.com/toolgate/toolgate/internal/shape"
+	"github.com/toolgate/toolgate/internal/store"
+	"github.com/toolgate/toolgate/internal/words"
+	"github.com/toolgate/toolgate/workflow/runs"
+)
+
+// Cancel ends a run. Once it returns, no call of the run that has not yet left ever
+// will, whatever is approved later. It undoes nothing. It returns the threads on which
+// the run's calls were held.
+func (r *Runner) Cancel(ctx context.Context, id string) (threads []string, err error) {
+	err = r.db.Write(ctx, func(tx *store.Tx) error {
+		stored, err := loadRun(tx.Reader, id)
+		if err != nil {
+			return err
+		}
+		if stored.Status.Ended() && stored.Status != runs.Cancelled {
+			return fmt.Errorf("the run %s has already %s", id, stored.Status)
+		}
+		if threads, err = guard.HeldThreads(tx.Reader, id); err != nil || stored.Status == runs.Cancelled {
+			return err
+		}
+		stored.Status, stored.Error = runs.Cancelled, ""
+		stored.save(tx)
+		abandonItems(tx, id)
+		return nil
+	})
+	return threads, err
+}
+
+// abandonItems leaves an unknown item as it is, since its once may still need resolving.
+func abandonItems(tx *store.Tx, id string) {
+	tx.Exec(`UPDATE run_items SET status = 'cancelled', waits_on = NULL WHERE run = $1 AND status IN ('held', 'blocked', 'ready', 'delayed')`, id)
+}
+
+// Resolution is a person's word on an item whose outcome is unknown.
+type Resolution struct {
+	Step  string
+	Index int
+
+	// Retry says that the call took no effect. It is made anew, and passes the gate again.
+	Retry bool
+
+	// Result is what later steps get in place of the lost reply. The default is null.
+	Result json.RawMessage
+}
+
+// Resolve settles an item whose outcome is unknown, for every run that waits on its call.
+func (r *Runner) Resolve(ctx context.Context, id string, resolution Resolution) error {
+	var saved json.RawMessage
+	switch {
+	case resolution.Retry && resolution.Result != nil:
+		return errors.New("a call that is to be retried has no result")
+	case resolution.Result != nil:
+		result, err := rawjson.Parse(resolution.Result)
+		if err != nil {
+			return fmt.Errorf("the result: %w", err)
+		}
+		saved = keptOf(resolution.Result, shape.NewMasker(nil).Mask(result)).encode()
+	case !resolution.Retry:
+		saved = kept{}.encode()
+	}
+	name := runs.Item{Step: words.Visible(words.Clip(resolution.Step, 100)), Index: resolution.Index}
+	return r.db.Write(ctx, func(tx *store.Tx) error {
+		if _, err := loadRun(tx.Reader, id); err != nil {
+			return err
+		}
+		var call string
+		found, err := tx.Get(`SELECT waits_on FROM run_items WHERE run = $1 AND step = $2 AND item = $3 AND status = 'unknown'`,
+			store.Args{id, name.Step, name.Index}, &call)
+		if found {
+			found, err = guard.Resolve(tx, call, saved)
+		}
+		if !found && err == nil {
+			return fmt.Errorf("the outcome of %s in the run %s is not unknown, or is no longer", name.Name(), id)
+		}
+		if err == nil {
+			wake(tx, call)
+		}
+		return err
+	})
+}
+
+// wake makes ready the items that wait on a call, and their runs. An owner finds them when it lets go.
+func wake(tx *store.Tx, call string) {
+	tx.Exec(`UPDATE runs SET status = 'ready', due_at = $2 WHERE status = 'waiting' AND id IN (SELECT run FROM run_items WHERE waits_on = $1)`,
+		call, time.Now().UnixMilli())
+	tx.Exec(`UPDATE run_items SET status = CASE (SELECT ended FROM runs WHERE id = run) WHEN 0 THEN 'ready' ELSE 'cancelled' END,
+		waits_on = NULL WHERE waits_on = $1`, call)
+}
+
+// tidy deletes what ended runs no longer need, until the runner is closed.
+func (r *Runner) tidy() {
+	for pause := time.Duration(0); sleep(r.life, pause); pause = time.Minute {
+		for r.forgetOne() {
+		}
+		r.engine.tidy()
+	}
+}
+
+func (r *Runner) forgetOne() bool {
+	var id string
+	if due, _ := r.db.Read(r.life).Get(`SELECT id FROM runs WHERE expires_at <= $1 LIMIT 1`, store.Args{time.Now().UnixMilli()}, &id); !due {
+		return false // a failure is tried again
+	}
+	return r.db.Write(r.life, func(tx *store.Tx) error {
+		tx.Exec(`DELETE FROM run_data WHERE run = $1`, id)
+		tx.Exec(`UPDATE runs SET expires_at = NULL, repeats_until = 0, owner = '' WHERE id = $1`, id)
+		return guard.Forget(tx, id)
+	}) == nil
+}

@@ -1,0 +1,200 @@
+package workflow
+
+import (
+	"bytes"
+	"context"
+	"encoding/base64"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/toolgate/toolgate"
+	"github.com/toolgate/toolgate/gate/guard"
+	"github.com/toolgate/toolgate/internal/rawjson"
+	"github.com/toolgate/toolgate/internal/shape"
+	"github.com/toolgate/toolgate/internal/words"
+	"github.com/toolgate/toolgate/workflow/plan"
+	"github.com/toolgate/toolgate/workflow/runs"
+)
+
+// mostReads is how often a read is tried while its API answers with passing faults.
+const mostReads = 10
+
+// outcome is what one try at an item came to. It has no status if the item was not tried.
+type outcome struct {
+	runs.Item
+
+	Result  string `json:"result,omitempty"` // JSON, as text so that no encoder respells it
+	Masked  bool   `json:"masked,omitzero"`
+	WaitsOn string `json:"waits_on,omitempty"` // the key of a call
+	Reads   int    `json:"reads,omitzero"`     // that met a passing fault
+}
+
+// kept is all that a run needs of one reply. It is stored in place of the reply,
+// whose headers may hold credentials.
+type kept struct {
+	Body   json.RawMessage `json:"body,omitzero"` // of a page, the list of its items
+	Masked bool            `json:"masked,omitzero"`
+	Next   json.RawMessage `json:"next,omitzero"` // the next page's arguments
+	Fault  string          `json:"fault,omitempty"`
+}
+
+func keptOf(body, masked []byte) kept {
+	marker := []byte(shape.Redacted)
+	return kept{Body: masked, Masked: bytes.Count(masked, marker) > bytes.Count(body, marker)}
+}
+
+func (k kept) encode() json.RawMessage {
+	encoded, _ := rawjson.Marshal(k) // its JSON has been parsed
+	return encoded
+}
+
+// stepCaller makes the calls of one step's items, in a run or a dry run.
+type stepCaller struct {
+	step     *plan.Step
+	tool     *toolgate.Tool
+	accounts []string
+	wary     bool // a result that it needs has been masked
+	send     func(context.Context, *toolgate.Tool, *toolgate.Call, guard.Step) (*toolgate.Result, error)
+}
+
+var errMasked = errors.New("it would use " + shape.Redacted + " in place of a secret from an earlier reply. Replies are stored " +
+	`masked; to pass that field on, exempt it in its source's redact setting, as in redact: ["!client_secret"]`)
+
+// call makes an item's call, or one for each of its pages.
+func (c *stepCaller) call(ctx context.Context, item plan.Item) (o outcome, last *toolgate.Call, err error) {
+	o.Item = runs.Item{Step: c.step.ID, Index: item.Index, Status: runs.Skipped}
+	asked, err := item.Call()
+	if err != nil || asked.Skip {
+		return o, nil, err
+	}
+	tool, err := bind(c.tool, c.accounts, asked.Account)
+	if err != nil {
+		return o, nil, err
+	}
+	var pages []json.RawMessage
+	for number, args := 1, asked.Args; args != nil; number++ {
+		if (c.wary || o.Masked) && strings.Contains(string(args)+asked.Once, shape.Redacted) {
+			return o, nil, errMasked
+		}
+		if last, err = tool.Prepare(ctx, args); err != nil {
+			return o, nil, err
+		}
+		if last.Select != "" {
+			return o, nil, fmt.Errorf("%s is for models; in a plan, select from steps.%s", last.SelectArgument, c.step.ID)
+		}
+		place := guard.Step{Key: fmt.Sprint(c.step.ID, "/", item.Index, "/", number), Label: o.Name()}
+		if asked.Once != "" {
+			place.Once = fmt.Sprint(min(number, c.step.MaxPages), " ", asked.Once)
+		}
+		place.Keep = func(sent *toolgate.Call, reply *toolgate.Result) json.RawMessage {
+			return c.keep(item, tool, plan.Reply{Number: number, Args: args, URL: sent.URL, Header: reply.Header}, reply).encode()
+		}
+		reply, err := c.send(ctx, tool, last, place)
+		var k kept
+		if err == nil {
+			err = json.Unmarshal(reply.Body, &k)
+		}
+		if err == nil && k.Fault != "" {
+			err = errors.New(k.Fault)
+		}
+		if err != nil {
+			return o, last, err
+		}
+		o.Result, o.Masked, o.Repeat, args = string(k.Body), o.Masked || k.Masked, reply.Repeat, k.Next
+		if c.step.MaxPages > 0 {
+			for value := range rawjson.Trusted(k.Body).Items() {
+				pages = append(pages, []byte(value.Raw()))
+			}
+		}
+	}
+	if o.Status = runs.Succeeded; c.step.MaxPages > 0 {
+		o.Result = string(plan.List(pages))
+	}
+	return o, last, nil
+}
+
+func (c *stepCaller) keep(item plan.Item, tool *toolgate.Tool, page plan.Reply, reply *toolgate.Result) kept {
+	masked := reply.Masked()
+	k := keptOf(reply.Body, masked.Body)
+	if reply.Body == nil { // as a tool takes a file
+		k = kept{Body: fmt.Appendf(nil, `{"base64":%q}`, base64.StdEncoding.EncodeToString(masked.Bytes))}
+		if !bytes.Equal(masked.Bytes, reply.Bytes) {
+			k = kept{Body: fmt.Appendf(nil, `{"base64":%q}`, shape.Redacted), Masked: true}
+		}
+	}
+	if c.step.MaxPages == 0 {
+		return k
+	}
+	page.Body = k.Body
+	read, err := item.Page(tool, page)
+	if err != nil {
+		return kept{Fault: err.Error()}
+	}
+	return kept{Body: plan.List(read.Items), Masked: k.Masked, Next: read.Next}
+}
+
+// result is what the step gives to those that need it.
+func (c *stepCaller) result(outcomes []outcome) (result json.RawMessage, masked bool) {
+	results := make([]json.RawMessage, len(outcomes))
+	for i, o := range outcomes {
+		results[i], masked = []byte(o.Result), masked || o.Masked
+	}
+	return c.step.Result(results), masked
+}
+
+func (s *stage) send(ctx context.Context, tool *toolgate.Tool, call *toolgate.Call, place guard.Step) (*toolgate.Result, error) {
+	place.Run, place.Owner, place.Key = s.id, s.owner, s.id+"/"+place.Key
+	place.Workflow, place.Unasked = s.plan.Key, s.terms.Grants[s.step.ID].Unasked
+	return s.agent.Guard.SendStep(ctx, tool, call, place)
+}
+
+// try is the work of one DBOS step.
+func (s *stage) try(index int) outcome {
+	s.calls <- struct{}{}
+	defer func() { <-s.calls }()
+	if s.halted() {
+		return outcome{}
+	}
+	o, call, err := s.call(s.working, s.items[index])
+	if err == nil {
+		return o
+	}
+	o.Status, o.Result, o.Message = runs.Failed, "", strings.ToValidUTF8(words.Clip(err.Error(), 2000), "?")
+	if call != nil {
+		args := s.tool.Recall(call, &toolgate.Result{Body: call.Args}).Masked().Body
+		o.Account, o.Args = call.Account, words.Clip(string(args), 2000)
+	}
+	switch waiting, waits := errors.AsType[*guard.Waiting](err); {
+	case errors.Is(err, guard.ErrNotOwner):
+		s.stop()
+		return outcome{}
+	case waits:
+		o.await(waiting, fmt.Sprint(s.id, "/", s.step.ID, "/", index, "/"))
+	case s.working.Err() != nil && toolgate.OutcomeOf(err) != toolgate.Failed, s.working.Err() != nil && errors.Is(err, guard.ErrTryLater):
+		return outcome{}
+	case errors.Is(err, guard.ErrTryLater):
+		if o.Reads = s.outcomes[index].Reads; call.Effect == toolgate.Read && toolgate.OutcomeOf(err) == toolgate.Failed {
+			o.Reads++
+		}
+		if o.Reads < mostReads {
+			o.Status = runs.Delayed
+		}
+	}
+	return o
+}
+
+// await takes the beginning of the keys of the item's own calls.
+func (o *outcome) await(w *guard.Waiting, own string) {
+	o.Status, o.WaitsOn, o.Thread, o.Message = runs.Held, w.Key, w.Thread, ""
+	if !strings.HasPrefix(w.Key, own) {
+		o.Status, o.Other, o.Thread = runs.Blocked, w.Run, ""
+		if w.Thread != "" {
+			o.Message = "that run's call is held on thread " + w.Thread
+		}
+	}
+	if w.Unknown {
+		o.Status, o.Message = runs.Unknown, w.Cause
+	}
+}

@@ -1,0 +1,133 @@
+// Package runs describes runs of plans. It has only the types, so that a page can
+// show a run without the engine; package workflow makes and stores them.
+package runs
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/toolgate/toolgate"
+)
+
+// ErrNoSuchRun marks an id that no run has.
+var ErrNoSuchRun = errors.New("there is no such run")
+
+// Status is where a run, a step or an item stands.
+type Status string
+
+// The statuses.
+const (
+	Ready     Status = "ready"     // it can go on, and no process has taken it yet
+	Running   Status = "running"   // a process is at work on it
+	Waiting   Status = "waiting"   // a run or a step with items that are held, unknown or blocked
+	Delayed   Status = "delayed"   // it met a passing fault, and will be tried again
+	Succeeded Status = "succeeded" // for an item, its result is stored
+	Failed    Status = "failed"    // for an item, it was refused or took no effect
+	Cancelled Status = "cancelled" // a run
+
+	Skipped Status = "skipped" // an item whose if was false
+	Held    Status = "held"    // an item that waits for a reviewer
+	Unknown Status = "unknown" // an item that may have taken effect
+	Blocked Status = "blocked" // a step that needs an unfinished one, or an item whose once another has claimed
+)
+
+// Ended reports whether a run with this status is over.
+func (s Status) Ended() bool { return s == Succeeded || s == Failed || s == Cancelled }
+
+// Run is one execution of a plan.
+type Run struct {
+	ID        string    `json:"id"`
+	Workflow  string    `json:"workflow,omitempty"` // the plan's key
+	Agent     string    `json:"agent"`
+	Status    Status    `json:"status"`
+	Error     string    `json:"error,omitempty"` // why it failed, or is delayed
+	CreatedAt time.Time `json:"created_at"`
+	UpdatedAt time.Time `json:"updated_at"`
+	Steps     []Step    `json:"steps"`
+
+	// Output is the plan's, with secrets masked. It is nil unless the run has
+	// succeeded, and again once its retention has passed.
+	Output json.RawMessage `json:"output,omitzero"`
+}
+
+// Step is one step of a run.
+type Step struct {
+	ID     string          `json:"id"`
+	Action string          `json:"action"`
+	Effect toolgate.Effect `json:"effect"`
+	Status Status          `json:"status"`
+	Error  string          `json:"error,omitempty"`
+
+	Items  int            `json:"items"` // 0 until the steps that it needs have succeeded
+	Counts map[Status]int `json:"counts,omitempty"`
+}
+
+// Tally says how many items stand where, as in "2 succeeded, 1 held".
+func (s Step) Tally() string {
+	var parts []string
+	rest := s.Items
+	for _, status := range []Status{Succeeded, Skipped, Failed, Held, Unknown, Blocked, Delayed} {
+		if n := s.Counts[status]; n > 0 {
+			parts, rest = append(parts, fmt.Sprint(n, " ", status)), rest-n
+		}
+	}
+	if rest > 0 {
+		parts = append(parts, fmt.Sprint(rest, " to do"))
+	}
+	return strings.Join(parts, ", ")
+}
+
+// Item is one call of a step.
+type Item struct {
+	Step    string `json:"step"`
+	Index   int    `json:"index"`
+	Status  Status `json:"status"`
+	Message string `json:"message,omitempty"`
+
+	// Thread is the gate's, if the call was ever held.
+	Thread string `json:"thread,omitempty"`
+
+	// Other is the run that has this item's once, if the item waits on that run's call.
+	Other string `json:"other_run,omitempty"`
+
+	// Repeat marks a result that was saved under the item's once. Nothing was sent for it.
+	Repeat bool `json:"repeat,omitzero"`
+
+	// Account and Args, masked and cut short, are kept for an item that has not succeeded.
+	Account string `json:"account,omitempty"`
+	Args    string `json:"args,omitempty"`
+}
+
+// Name is how people and commands refer to the item.
+func (i Item) Name() string { return fmt.Sprintf("%s[%d]", i.Step, i.Index) }
+
+// Standing completes a sentence that begins with the item's name.
+func (i Item) Standing() string {
+	switch {
+	case i.Status == Held:
+		return "waits for a person on thread " + i.Thread
+	case i.Status == Unknown:
+		return "has an unknown outcome, and may have taken effect: " + i.Message
+	case i.Status == Blocked:
+		return strings.TrimSuffix("waits for the run "+i.Other+", which has the same once key; "+i.Message, "; ")
+	case i.Status == Failed:
+		return "failed: " + i.Message
+	case i.Status == Delayed:
+		return "will be tried again: " + i.Message
+	case i.Repeat:
+		return "was done before, under its once key"
+	case i.Status == Succeeded:
+		return "succeeded"
+	}
+	return "is " + string(i.Status)
+}
+
+// Filter selects runs. They come newest first.
+type Filter struct {
+	Status Status
+	After  string // the id of the last run of the page before
+	Limit  int    // the default is 50
+}

@@ -1,0 +1,175 @@
+package workflow
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/toolgate/toolgate"
+	"github.com/toolgate/toolgate/gate/guard"
+	"github.com/toolgate/toolgate/internal/caller"
+	"github.com/toolgate/toolgate/internal/store"
+	"github.com/toolgate/toolgate/workflow/plan"
+	"github.com/toolgate/toolgate/workflow/runs"
+)
+
+const (
+	// After a wait this long, a client may have given up without saying so. It then has
+	// retryWindow in which to ask again and get the same run.
+	clientPatience = 10 * time.Second
+	retryWindow    = 5 * time.Minute
+)
+
+// Tool returns a plan as a tool, whose arguments are the plan's inputs and whose reply is
+// its output. Each step passes the gate on its own, so add the tool to a set after
+// [guard.Guard.Protect]. Whatever later binds or confines it applies to its steps.
+//
+// A run that has not ended gives a [*toolgate.Held] whose ThreadID is the run's id; see
+// [Runner.Resumer]. An identical call joins that run, until one has been told how it ended.
+func (r *Runner) Tool(agent Agent, name string, p *plan.Plan) (*toolgate.Tool, error) {
+	return newTool(name, p, agent.Tools, func(ctx context.Context, input json.RawMessage) (*toolgate.Result, error) {
+		agent := Agent{Guard: agent.Guard, Tools: toolgate.Reach(ctx)}
+		run, existed, err := r.start(ctx, agent, Request{Plan: p, Input: input}, true)
+		if err != nil {
+			return nil, &toolgate.Error{Outcome: toolgate.NotSent, Err: err}
+		}
+		result, err := r.answer(ctx, agent, run.ID, agent.Guard.Options().Wait)
+		if result != nil {
+			result.Repeat = existed
+		}
+		return result, err
+	})
+}
+
+// Describe is [Runner.Tool] for a tool that is only to be listed or searched.
+func Describe(tools *toolgate.Set, name string, p *plan.Plan) (*toolgate.Tool, error) {
+	return newTool(name, p, tools, func(context.Context, json.RawMessage) (*toolgate.Result, error) {
+		return nil, &toolgate.Error{Outcome: toolgate.NotSent, Err: errors.New("it has no runner")}
+	})
+}
+
+// Resumer lets [guard.Guard.ResumeTool] give the outcome of the agent's runs, by their ids.
+func (r *Runner) Resumer(g *guard.Guard) guard.Resumer {
+	return func(ctx context.Context, tools *toolgate.Set, id string, revised bool) (*toolgate.Result, error) {
+		agent := Agent{Guard: g, Tools: tools}
+		if run, _ := r.OfThread(ctx, id); run != "" { // a model may give the thread of a step
+			id = run
+		}
+		stored, err := loadRun(r.db.Read(ctx), id)
+		if err == nil && stored.Agent != agent.name() {
+			err = ErrOutOfReach
+		}
+		var t *terms
+		if err == nil {
+			t, err = loadTerms(r.db.Read(ctx), id)
+		}
+		if err != nil || t.within(agent) != nil { // out of reach reads the same as absent
+			return nil, &toolgate.Error{Outcome: toolgate.Unknown, Err: guard.ErrNoSuchThread}
+		}
+		if revised {
+			return nil, &toolgate.Error{Tool: id, Outcome: toolgate.NotSent, Err: errors.New("a run cannot be revised; resume it without arguments")}
+		}
+		return r.answer(ctx, agent, id, r.options.Patience)
+	}
+}
+
+// answer moves a run on, and says how it stands once it has settled or patience has run out.
+func (r *Runner) answer(ctx context.Context, agent Agent, id string, forPeople time.Duration) (*toolgate.Result, error) {
+	start := time.Now()
+	patience, cancel := context.WithTimeout(caller.Context(ctx), r.options.Patience)
+	defer cancel()
+	settled := make(chan struct{})
+	go func() { // the run outlives its caller
+		defer close(settled)
+		wait := func() bool { return time.Since(start) < forPeople && patience.Err() == nil }
+		if _, err := r.follow(context.WithoutCancel(ctx), agent, id, wait, nil); err != nil && !errors.Is(err, errClosed) {
+			r.options.Logger.Warn("a run could not be moved on", "run", id, "reason", err.Error())
+		}
+	}()
+	select {
+	case <-settled:
+	case <-patience.Done():
+	case <-r.life.Done():
+	}
+	gone := caller.Context(ctx).Err() != nil
+	doubt := caller.Relayed(ctx) && time.Since(start) >= clientPatience
+	ctx = context.WithoutCancel(ctx)
+	run, err := r.Get(ctx, id)
+	if err != nil { // as when the runner has closed
+		run = &runs.Run{ID: id, Status: runs.Running}
+	}
+	if !run.Status.Ended() {
+		return nil, &toolgate.Error{Outcome: toolgate.NotSent, Err: r.unfinished(ctx, agent, run)}
+	}
+	if !gone {
+		r.reported(ctx, id, doubt)
+	}
+	if run.Status == runs.Succeeded && run.Output != nil {
+		return &toolgate.Result{ContentType: "application/json", Body: run.Output}, nil
+	}
+	outcome := toolgate.Failed
+	for _, step := range run.Steps {
+		if step.Effect != toolgate.Read && (step.Counts[runs.Succeeded] > 0 || run.Status == runs.Cancelled) {
+			outcome = toolgate.Unknown // it has, or may have, taken effect in part
+		}
+	}
+	return nil, &toolgate.Error{Outcome: outcome, Err: fmt.Errorf("its run %s ended as %s:\n%s", id, run.Status, r.Explain(ctx, run))}
+}
+
+// Unfinished is the Status of a [toolgate.Held] for a run that waits for no reviewer.
+const Unfinished = "unfinished"
+
+func (r *Runner) unfinished(ctx context.Context, agent Agent, run *runs.Run) *toolgate.Held {
+	held := &toolgate.Held{Status: Unfinished, ThreadID: run.ID}
+	held.Message = fmt.Sprintf("The run %s has begun and is %s. Do not start it again: get its outcome with resume_call, giving that id as thread_id.\n%s",
+		run.ID, run.Status, r.Explain(ctx, run))
+	threads, _ := store.Column[string](r.db.Read(ctx), `SELECT thread FROM run_items WHERE run = $1 AND status = 'held' ORDER BY step, item LIMIT 1`, run.ID) // it is told the rest
+	if len(threads) > 0 {
+		held.Status = toolgate.PendingReview
+		if how := agent.Guard.Options().HowToReview; how != nil {
+			held.Message += "\n" + how(threads[0])
+		}
+	}
+	return held
+}
+
+// reported notes that a caller has been told how a run ended. Once any doubt that it
+// heard has passed, an identical call is a new run.
+func (r *Runner) reported(ctx context.Context, id string, doubt bool) {
+	var until int64
+	if doubt {
+		until = time.Now().Add(retryWindow).UnixMilli()
+	}
+	if err := r.db.Write(ctx, func(tx *store.Tx) error {
+		tx.Exec(`UPDATE runs SET repeats_until = $2 WHERE id = $1 AND repeats_until > $2`, id, until)
+		return nil
+	}); err != nil {
+		r.options.Logger.Warn("the next identical call will get this run's answer", "run", id, "reason", err.Error())
+	}
+}
+
+func newTool(name string, p *plan.Plan, tools *toolgate.Set, run func(context.Context, json.RawMessage) (*toolgate.Result, error)) (*toolgate.Tool, error) {
+	effect, actions := toolgate.Read, []string{}
+	for _, step := range p.Steps {
+		tool, err := tools.Tool(step.Action)
+		if err != nil {
+			return nil, err
+		}
+		if effect != toolgate.Destructive && tool.Effect() != toolgate.Read {
+			effect = tool.Effect()
+		}
+		actions = append(actions, step.Action)
+	}
+	doc := toolgate.Doc{Summary: cmp.Or(p.Description, "Run the workflow "+name+"."), Description: "A workflow that calls " + strings.Join(actions, ", ") + "."}
+	return toolgate.RawRelay(name, doc, effect, p.InputSchema(), tools, func(ctx context.Context, input json.RawMessage) (*toolgate.Result, error) {
+		result, err := run(ctx, input)
+		if failure, ok := errors.AsType[*toolgate.Error](err); ok && !errors.As(err, new(*toolgate.Held)) {
+			failure.Tool = name
+		}
+		return result, err
+	})
+}
