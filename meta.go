@@ -82,6 +82,7 @@ type Route struct {
 	Request json.RawMessage // nested, as Tool.Flatten takes it
 	Account string          // the model's choice, if it made one
 	Select  string          // from the dispatcher's argument "select"
+	Err     error           // why the arguments stand for no call
 }
 
 // Dispatcher returns one tool through which a model can call any in a set. A call
@@ -105,6 +106,9 @@ func (t *Tool) dispatch(ctx context.Context, c *checker, args rawjson.Value) (*C
 		return nil, t.notSent(err)
 	}
 	route := t.route(json.RawMessage(args.Raw()))
+	if route.Err != nil {
+		return nil, t.notSent(invalid("%w", route.Err))
+	}
 	tool, err := t.reach().Tool(route.Tool)
 	if err != nil {
 		return nil, err

@@ -31,6 +31,9 @@ type Call struct {
 	Args         json.RawMessage `json:"mapped_args"`   // flat, after transformers
 	OriginalArgs json.RawMessage `json:"original_args"` // flat, before transformers
 
+	// Files has the SHA-256 of each file that OriginalArgs name by its path.
+	Files []string `json:"files,omitempty"`
+
 	// IdempotencyKey is made once, so that every sending of this call has the same.
 	IdempotencyKey string `json:"idempotency_key,omitempty"`
 
@@ -114,10 +117,15 @@ func (t *Tool) assemble(ctx context.Context, c *checker, given rawjson.Value, ch
 	if err := t.checkPinned(c, c.checkShown, rawjson.Trusted(own), account); err != nil {
 		return nil, err
 	}
+	if c.uploads != nil {
+		if call.Args, call.Files, err = c.uploads.Fill(rawjson.Trusted(own), t.source.Limits.Arguments); err != nil {
+			return nil, invalid("%w", err)
+		}
+	}
 	if c.reshaped() {
 		ctx, cancel := t.withTimeout(context.WithValue(ctx, accountKey{}, account.ID))
 		defer cancel()
-		if call.Args, err = c.transform(ctx, rawjson.Trusted(own), t.source.Limits.Arguments); err != nil {
+		if call.Args, err = c.transform(ctx, rawjson.Trusted(call.Args)); err != nil {
 			return nil, err
 		}
 		if err := t.checkMapped(c, call.Args, account); err != nil {

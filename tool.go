@@ -120,6 +120,15 @@ func (t *Tool) PinnedParams() []Param {
 	return nil
 }
 
+// MappedSchema is InputSchema for the arguments of a prepared [Call].
+func (t *Tool) MappedSchema() (json.RawMessage, error) {
+	layout, input, err := t.layout()
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", t.name, err)
+	}
+	return schema.Edit(input.Schema, paramNames(layout.fixed), nil), nil
+}
+
 // Check does now the work that a first call would, and reports a flaw that would
 // stop every call.
 func (t *Tool) Check() error {

@@ -101,14 +101,7 @@ func (l *layout) offerUploads(offer *upload.Offer) {
 
 // transform turns the caller's arguments into the action's. A source that is also
 // an argument of the action stays, unless it is derived anew.
-func (l *layout) transform(ctx context.Context, given rawjson.Value, limit int) (json.RawMessage, error) {
-	if l.uploads != nil {
-		filled, err := l.uploads.Fill(given, limit)
-		if err != nil {
-			return nil, invalid("%w", err)
-		}
-		given = rawjson.Trusted(filled)
-	}
+func (l *layout) transform(ctx context.Context, given rawjson.Value) (json.RawMessage, error) {
 	mapped := []byte{'{'}
 	for name, value := range given.Members() {
 		rederived := func(t Transformer) bool { return slices.Contains(t.derived, name) }

@@ -34,10 +34,13 @@ func flatten(schemas []string) *signature {
 	for i, at := range places {
 		optional := func(v *served) bool { return v.fields[at] == nil || !v.fields[at].required }
 		s.params[i], unnamed[i] = toolgate.Param{In: at.in(), Key: at.key, Required: !slices.ContainsFunc(s.variants, optional)}, &s.params[i]
+		if at.location == "" {
+			s.params[i].In = "top" // for its name only, since a field of the body may have its key
+		}
 	}
 	flatname.Assign(unnamed)
 	for i, p := range s.params {
-		s.placeOf[p.Name] = places[i]
+		s.placeOf[p.Name], s.params[i].In = places[i], places[i].in()
 	}
 	s.schema = s.flatSchema(strings.Join(rules, " "))
 	return s

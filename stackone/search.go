@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -74,7 +75,10 @@ type executeInput struct {
 
 func (f *finder) route(args json.RawMessage) toolgate.Route {
 	given := rawjson.Trusted(args)
-	id := given.Get("action_id").Text()
+	id, account := given.Get("action_id").Text(), given.Get("stackone_account_id")
+	if account.Kind() == rawjson.String && account.Text() == "" {
+		return toolgate.Route{Err: errors.New("stackone_account_id: it is empty; name an account, or leave it out")}
+	}
 	request := []byte{'{'}
 	for _, location := range locations {
 		if part := given.Get(location); part.Exists() {
@@ -83,7 +87,7 @@ func (f *finder) route(args json.RawMessage) toolgate.Route {
 	}
 	return toolgate.Route{
 		Tool: cmp.Or(f.toolOf[id], id), Request: append(request, '}'),
-		Account: given.Get("stackone_account_id").Text(), Select: given.Get("select").Text(),
+		Account: account.Text(), Select: given.Get("select").Text(),
 	}
 }
 

@@ -42,6 +42,7 @@ func readServed(text string) *served {
 		part := top.fields[name]
 		inner := s.gather(name, part.schemas...)
 		switch isLocation := slices.Contains(locations, name); {
+		case name == "":
 		case !isLocation || name != "body" && !inner.object:
 			s.add(place{key: name}, part)
 		case len(inner.names) == 0 && !inner.closed:

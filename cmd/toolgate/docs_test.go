@@ -14,6 +14,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/toolgate/toolgate/internal/stackonetest"
 	"github.com/toolgate/toolgate/sandbox"
 )
 
@@ -77,10 +78,12 @@ func exampleCode(t *testing.T) (code string) {
 }
 
 func runConsole(t *testing.T, dir, session string) {
+	stackOne := stackonetest.New(t, stackonetest.Config{})
 	for _, step := range strings.Split("\n"+strings.ReplaceAll(session, "\\\n", ""), "\n$ ")[1:] {
 		line, want, _ := strings.Cut(step, "\n")
 		cmd := exec.CommandContext(t.Context(), "sh", "-c", line)
 		cmd.Dir, cmd.Env = dir, append(os.Environ(), "TOOLGATE_HOME="+filepath.Join(dir, "home"), "GORACE=atexit_sleep_ms=0")
+		cmd.Env = append(cmd.Env, "STACKONE_API_KEY="+stackonetest.Key, "STACKONE_BASE_URL="+stackOne.URL)
 		got, _ := cmd.CombinedOutput() // the page shows any error's text
 		pattern := regexp.MustCompile(` ?\\\.\\\.\\\. ?`).ReplaceAllString(regexp.QuoteMeta(squeeze(want)), ".*")
 		assert.Regexp(t, "^"+pattern+"$", squeeze(string(got)), line)

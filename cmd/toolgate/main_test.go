@@ -17,6 +17,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/toolgate/toolgate/internal/apitest"
+	"github.com/toolgate/toolgate/internal/stackonetest"
 	"github.com/toolgate/toolgate/sandbox"
 )
 
@@ -42,6 +43,8 @@ func TestScripts(t *testing.T) {
 		Setup: func(env *testscript.Env) error {
 			url, document := startShop(env.T().(testing.TB))
 			env.Setenv("SHOP", url)
+			env.Setenv("STACKONE_API_KEY", stackonetest.Key)
+			env.Setenv("STACKONE_BASE_URL", stackonetest.New(env.T().(testing.TB), stackonetest.Config{}).URL)
 			env.Setenv("TOOLGATE_HOME", filepath.Join(env.WorkDir, "home"))
 			env.Setenv("GORACE", "atexit_sleep_ms=0")
 			for name, text := range map[string][]byte{"ats.yaml": sandbox.ATS, "hris.yaml": sandbox.HRIS} {

@@ -148,6 +148,7 @@ func (g *Guard) fingerprint(r *record) []byte {
 	hash := sha256.New()
 	fmt.Fprintf(hash, "%q %q %q %q %q ", g.options.Agent, r.Identity, r.Call.Tool, r.Call.Account, r.Call.BaseURL)
 	hash.Write(args)
+	fmt.Fprint(hash, r.Call.Files) // a file that has changed under one path is another call
 	return hash.Sum(nil)
 }
 

@@ -2,7 +2,6 @@ package guard
 
 import (
 	"crypto/sha256"
-	"encoding/base64"
 	"encoding/json"
 	"fmt"
 	"net/url"
@@ -12,6 +11,7 @@ import (
 	"github.com/toolgate/toolgate"
 	"github.com/toolgate/toolgate/gate"
 	"github.com/toolgate/toolgate/internal/rawjson"
+	"github.com/toolgate/toolgate/internal/upload"
 	"github.com/toolgate/toolgate/internal/words"
 )
 
@@ -23,6 +23,9 @@ type version struct {
 
 	// WholeBody names the argument, if any, that is all of the request's body.
 	WholeBody string `json:"whole_body,omitempty"`
+
+	// Encoded is where the tool's schema has a file that goes out inside JSON.
+	Encoded []upload.Place `json:"encoded,omitempty"`
 }
 
 func (g *Guard) versionOf(tool *toolgate.Tool, call *toolgate.Call, asked bool) version {
@@ -36,6 +39,9 @@ func (g *Guard) versionOf(tool *toolgate.Tool, call *toolgate.Call, asked bool) 
 		if param.In == "body" && param.Key == "" {
 			v.WholeBody = param.Name
 		}
+	}
+	if mapped, err := tool.MappedSchema(); err == nil {
+		v.Encoded = upload.Encoded(mapped, rawjson.Trusted(call.Args))
 	}
 	return v
 }
@@ -64,8 +70,9 @@ func labelsOf(tool *toolgate.Tool, call *toolgate.Call) gate.Labels {
 // so an approval fits a stored call only as long as no byte of that has changed.
 func (v *version) request(key string) gate.Request {
 	call, preview := v.Call, v.Call.Preview
-	files := fileHider{version: v}
-	payload := files.appendFields(nil, rawjson.Trusted(call.Args), v.WholeBody)
+	args, hid := upload.Summarize(rawjson.Trusted(call.Args), v.Encoded)
+	files := fileHider{v, hid}
+	payload := files.appendFields(nil, args, v.WholeBody)
 	if files.hid {
 		preview.Body = fmt.Sprintf("[the arguments with their files; sha256 of this request's preview %x]", sha256.Sum256([]byte(call.Body)))
 	}
@@ -107,7 +114,7 @@ func (f *fileHider) appendValue(dst []byte, value rawjson.Value) []byte {
 	if !looksLikeFile(value) {
 		return value.Append(dst)
 	}
-	content, err := base64.RawStdEncoding.DecodeString(strings.TrimRight(value.Get("base64").Text(), "=\r\n"))
+	content, err := upload.Decode(value.Get("base64").Text())
 	if err != nil || !carries(f.Call.Preview, string(content)) {
 		return value.Append(dst)
 	}

@@ -88,28 +88,30 @@ func (o *offering) identify(header http.Header) (who caller, err error) {
 		return who, nil
 	}
 	who.account = named[0]
-	exists := false
-	for _, source := range o.config.Sources {
-		_, has := source.Accounts[who.account]
-		exists = exists || has
-	}
 	excludes := func(scope catalog.Scope) bool {
 		return len(scope.Accounts) > 0 && !slices.Contains(scope.Accounts, who.account)
 	}
-	if len(named) > 1 || !exists || excludes(o.config.Agents[who.agent].Scope()) || slices.ContainsFunc(o.scopes, excludes) {
+	if len(named) > 1 || !o.hasAccount(who.account) || excludes(o.config.Agents[who.agent].Scope()) || slices.ContainsFunc(o.scopes, excludes) {
 		return who, errBadAccount
 	}
 	return who, nil
 }
 
+func (o *offering) hasAccount(id string) bool {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	return o.current().accounts()[id]
+}
+
 // edition is what has been worked out from one state of the catalog.
 type edition struct {
-	whole   *toolgate.Set
-	tools   *toolgate.Set // within the command's own filters
-	index   func() *search.Index
-	stop    context.CancelFunc
-	byAgent map[string]*toolgate.Set
-	views   *lru.Cache[caller, func() *toolgate.Set]
+	whole    *toolgate.Set
+	tools    *toolgate.Set // within the command's own filters
+	index    func() *search.Index
+	accounts func() map[string]bool
+	stop     context.CancelFunc
+	byAgent  map[string]*toolgate.Set
+	views    *lru.Cache[caller, func() *toolgate.Set]
 }
 
 func (o *offering) toolsFor(who caller) *toolgate.Set { return o.viewFor(who)() }
@@ -142,12 +144,17 @@ func (o *offering) viewFor(who caller) func() *toolgate.Set {
 	return view
 }
 
-// scopeOf returns an agent's tools, guarded, and brings the edition up to date. It needs the lock.
-func (o *offering) scopeOf(agent string) *toolgate.Set {
+// current brings the edition up to date. It needs the lock.
+func (o *offering) current() *edition {
 	if whole := o.catalog.Tools(); o.edition == nil || o.edition.whole != whole {
 		o.renew(whole)
 	}
-	e := o.edition
+	return o.edition
+}
+
+// scopeOf returns an agent's tools in the current edition, guarded. It needs the lock.
+func (o *offering) scopeOf(agent string) *toolgate.Set {
+	e := o.current()
 	if e.byAgent[agent] == nil {
 		e.byAgent[agent] = o.guardOf(agent).Protect(o.narrow(e.tools, o.config.Agents[agent].Scope()))
 	}
@@ -161,6 +168,7 @@ func (o *offering) renew(whole *toolgate.Set) {
 	ctx, stop := context.WithCancel(o.background)
 	e := &edition{whole: whole, tools: o.narrow(whole), stop: stop, byAgent: map[string]*toolgate.Set{}}
 	e.views, _ = lru.New[caller, func() *toolgate.Set](viewsKept) // only a size below 1 fails
+	e.accounts = sync.OnceValue(func() map[string]bool { return o.accountsWith(whole) })
 	e.index = sync.OnceValue(func() *search.Index {
 		index := search.NewIndex(e.tools)
 		go o.keepEmbedding(ctx, index)

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"maps"
 	"os"
 	"slices"
 	"strings"
@@ -105,7 +106,10 @@ func (f *sourceFlags) load(ctx context.Context, logger *slog.Logger, how loading
 	if how.checking {
 		return l, nil
 	}
-	if err := errors.Join(f.reportDown(l, sources, how), l.checkWorkflows()); err != nil {
+	if err = errors.Join(f.reportDown(l, sources, how), l.checkWorkflows()); err == nil && len(sources) == len(l.config.Sources) {
+		err = f.checkDiscovered(l)
+	}
+	if err != nil {
 		l.close()
 		return nil, err
 	}
@@ -146,7 +150,7 @@ func (f *sourceFlags) describe(l *loaded) (sources []catalog.Source, err error) 
 	if err != nil {
 		return nil, err
 	}
-	return sources, errors.Join(f.scope.Tools.Check(), config.CheckNames("account", f.scope.Accounts, l.config.AccountIDs()))
+	return sources, errors.Join(f.scope.Tools.Check(), l.config.CheckAccounts(f.scope.Accounts))
 }
 
 // reportDown warns of sources that are down. It is an error if the command named
@@ -175,6 +179,30 @@ func (f *sourceFlags) reportDown(l *loaded, sources []catalog.Source, how loadin
 		l.logger.Warn("going on without a source", "reason", problem.Error())
 	}
 	return nil
+}
+
+// checkDiscovered holds the accounts that were named to those that the sources have found. An
+// agent's unknown one is only a warning: a customer's unlinking must not stop the others.
+func (f *sourceFlags) checkDiscovered(l *loaded) error {
+	if !l.config.DiscoversAccounts() || len(l.catalog.Down()) > 0 {
+		return nil
+	}
+	known := l.accountsWith(l.catalog.Tools())
+	for _, name := range slices.Sorted(maps.Keys(l.config.Agents)) {
+		if err := config.CheckNames("account", l.config.Agents[name].Accounts, known); err != nil {
+			l.logger.Warn("an agent has an account that no source has", "agent", name, "reason", err.Error())
+		}
+	}
+	return config.CheckNames("account", f.scope.Accounts, known)
+}
+
+// accountsWith returns the ids of the accounts that are written in the file, or that tools have.
+func (l *loaded) accountsWith(tools *toolgate.Set) map[string]bool {
+	ids := l.config.AccountIDs()
+	for _, account := range tools.Accounts() {
+		ids[account.ID] = true
+	}
+	return ids
 }
 
 // policyTools are what a policy is checked against. While a source is down there are

@@ -22,6 +22,7 @@ type specFlags struct {
 	baseURL, bearerEnv, basicEnv string
 	apiKeyEnvs, trustedOrigins   []string
 	headers, headerEnvs          []string
+	uploadFolders                []string
 	pins, pinEnvs                []string
 	idempotencyHeader            string
 	timeout                      time.Duration
@@ -39,6 +40,7 @@ func (f *specFlags) flagSet() *pflag.FlagSet {
 	flags.StringArrayVar(&f.pins, "pin", nil, "fix an argument and hide it, as `ARG=text` (repeatable)")
 	flags.StringArrayVar(&f.pinEnvs, "pin-env", nil, "fix a secret argument and hide it, as `ARG=VAR` (repeatable)")
 	flags.StringArrayVar(&f.trustedOrigins, "trusted-origin", nil, "another `ORIGIN` in the document that may get the credentials (repeatable)")
+	flags.StringArrayVar(&f.uploadFolders, "upload-folder", nil, "let calls upload the files in `FOLDER` by their file_path (repeatable)")
 	flags.StringVar(&f.idempotencyHeader, "idempotency-header", "", "the `HEADER` by which the API recognises a repeated write")
 	flags.DurationVar(&f.timeout, "timeout", 0, "limit of one call, retries included (default 3m)")
 	return flags
@@ -73,8 +75,9 @@ func (f *specFlags) settings(logger *slog.Logger) (toolgate.Settings, error) {
 	r := flagReader{}
 	s := toolgate.Settings{
 		BaseURL: f.baseURL, TrustedOrigins: f.trustedOrigins, IdempotencyHeader: f.idempotencyHeader, Timeout: f.timeout, Logger: logger,
-		Headers: r.pairs("--header", ":", f.headers),
-		Pin:     map[string]any{},
+		UploadFolders: f.uploadFolders,
+		Headers:       r.pairs("--header", ":", f.headers),
+		Pin:           map[string]any{},
 		Auth: toolgate.Auth{
 			Bearer:  r.secret("--bearer-env", f.bearerEnv),
 			Basic:   r.secret("--basic-env", f.basicEnv),

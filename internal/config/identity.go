@@ -127,7 +127,7 @@ func (id Identity) check() error {
 // Without one, only the values tell a test key from a live one.
 func (f *File) Credentials(source, account string) string {
 	s, secrets := f.Sources[source], secretReader{file: f}
-	secrets.account(s.Identity)
+	secrets.account(s.identity())
 	secrets.account(s.Accounts[account].Identity)
 	secrets.environment(s.Accounts[account].Env)
 	var command []string

@@ -20,8 +20,9 @@ import (
 
 // Source is one entry under sources. Its key is the provider's name.
 type Source struct {
-	OpenAPI string `yaml:"openapi"`
-	MCP     *MCP   `yaml:"mcp"`
+	OpenAPI  string    `yaml:"openapi"`
+	MCP      *MCP      `yaml:"mcp"`
+	StackOne *StackOne `yaml:"stackone"`
 
 	Identity
 	Accounts map[string]Account `yaml:"accounts"`
@@ -33,6 +34,7 @@ type Source struct {
 	Redact            []string          `yaml:"redact"`
 	Timeout           time.Duration     `yaml:"timeout"`
 	TrustedOrigins    []string          `yaml:"trusted_origins"`
+	UploadFolders     []string          `yaml:"upload_folders"`
 }
 
 // MCP is an upstream MCP server.
@@ -61,8 +63,10 @@ func (f *File) checkSources() error {
 		switch {
 		case name == "" || strings.Trim(strings.ToLower(name), "abcdefghijklmnopqrstuvwxyz0123456789_-") != "":
 			fail(errors.New("a source's name begins its tools' names, so use only a to z, digits, _ and -"))
-		case (s.OpenAPI == "") == (s.MCP == nil):
-			fail(errors.New("give it one of openapi and mcp"))
+		case !s.isOfOneKind():
+			fail(errors.New("give it one of openapi, mcp and stackone"))
+		case s.StackOne != nil:
+			s.checkStackOne(fail)
 		case s.MCP != nil && isCommand == (s.MCP.URL != ""):
 			fail(errors.New("give it one of command and url"), "mcp")
 		case s.MCP != nil && s.BaseURL != "":
@@ -84,11 +88,13 @@ func (f *File) checkSources() error {
 	return errors.Join(problems...)
 }
 
+func (s Source) isOfOneKind() bool {
+	kinds := []bool{s.OpenAPI != "", s.MCP != nil, s.StackOne != nil}
+	return len(slices.DeleteFunc(kinds, func(is bool) bool { return !is })) == 1
+}
+
 func checkGlobs(globs []string) error {
-	if globs != nil && len(globs) == 0 {
-		return errEmptyList
-	}
-	return toolgate.Globs(globs).Check()
+	return errors.Join(checkNotEmpty(globs), toolgate.Globs(globs).Check())
 }
 
 var errEmptyList = errors.New("an empty list could mean all or none; remove the key for all")
@@ -129,6 +135,9 @@ func (f *File) loader(name string, logger *slog.Logger, missing Missing) (catalo
 		settings.Effects[glob] = toolgate.Effect(strings.ToLower(effect))
 	}
 	settings.ErrorWhen, _ = compileErrorWhen(s.ErrorWhen) // checked when the file was loaded
+	for _, folder := range s.UploadFolders {
+		settings.UploadFolders = append(settings.UploadFolders, f.resolve(folder))
+	}
 
 	server := mcpclient.Server{AccountEnv: map[string]mcpclient.Env{}}
 	secrets := secretReader{file: f, keys: []string{"sources", name}}
@@ -136,9 +145,12 @@ func (f *File) loader(name string, logger *slog.Logger, missing Missing) (catalo
 		s.BaseURL = s.MCP.URL
 		server.Env = secrets.environment(s.MCP.Env, "mcp", "env")
 	}
-	own := secrets.account(s.Identity)
+	own := secrets.account(s.identity())
 	settings.BaseURL, settings.Auth, settings.Headers, settings.Pin = own.BaseURL, own.Auth, own.Headers, own.Pin
 	missing.add(name, "", secrets.missing)
+	if s.StackOne != nil {
+		return f.stackOneLoader(s.StackOne, settings, missing.For(name, ""))
+	}
 	for _, id := range keysInOrder(f, s.Accounts, "sources", name, "accounts") {
 		secrets := secretReader{file: f, keys: []string{"sources", name, "accounts", id}}
 		server.AccountEnv[id] = secrets.environment(s.Accounts[id].Env, "env")
@@ -151,12 +163,17 @@ func (f *File) loader(name string, logger *slog.Logger, missing Missing) (catalo
 		server.Command, server.Dir, server.TrustAnnotations = s.MCP.Command, f.resolve("."), s.MCP.TrustAnnotations
 		return mcpclient.New(server, settings)
 	}
-	source := openapi.Source{Location: s.OpenAPI, Settings: settings, CacheDir: CacheDir("documents")}
-	if !source.Remote() {
-		source.Location = f.resolve(s.OpenAPI)
-	}
+	source := openapi.Source{Location: f.locate(s.OpenAPI), Settings: settings, CacheDir: CacheDir("documents")}
 	_, err := toolgate.NewSource(settings, nil)
 	return source, err
+}
+
+// locate resolves a location that is a path and not a URL.
+func (f *File) locate(location string) string {
+	if location == "" || (openapi.Source{Location: location}).Remote() {
+		return location
+	}
+	return f.resolve(location)
 }
 
 // IsLocal reports whether a source is a document on this machine, which will not mend by itself.

@@ -64,6 +64,7 @@ func (f Folders) read(path string, limit int) ([]byte, error) {
 // open says the same of every path outside the folders, so that a refusal tells nothing of what is there.
 func (f Folders) open(path string) (found *os.File, err error) {
 	err = fmt.Errorf("it is outside the folders that may be read: %v", f)
+	tried := false
 	for _, folder := range f {
 		inside := path
 		if filepath.IsAbs(path) {
@@ -75,7 +76,9 @@ func (f Folders) open(path string) (found *os.File, err error) {
 		file, failure := openIn(folder, inside)
 		switch {
 		case failure != nil:
-			err = failure
+			if !tried || !errors.Is(failure, fs.ErrNotExist) { // a file that is there says more than one that is not
+				err, tried = failure, true
+			}
 		case filepath.IsAbs(path):
 			return file, nil
 		case found != nil:

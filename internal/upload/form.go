@@ -93,7 +93,7 @@ func (w *walker) append(dst []byte, schemas []rawjson.Value, value rawjson.Value
 		}
 		dst = append(dst, '[')
 		for item := range value.Items() {
-			dst = w.append(rawjson.AppendComma(dst), items, item, append(place, Each))
+			dst = w.append(rawjson.AppendComma(dst), items, item, append(place, each))
 		}
 		return append(dst, ']')
 	case value.Kind() == rawjson.Object:
@@ -135,20 +135,4 @@ func (w *walker) expand(s rawjson.Value) (all []rawjson.Value) {
 		}
 	}
 	return all
-}
-
-// Each stands for every item of an array in a place.
-const Each = "[]"
-
-// InJSON returns the places of the objects in args that hold a file in their
-// "content", which goes out as base64 and not as bytes.
-func InJSON(whole []byte, args rawjson.Value) (places [][]string) {
-	walk(whole, args, &walker{visit: func(dst []byte, at file, _ rawjson.Value, place []string) []byte {
-		known := func(other []string) bool { return slices.Equal(other, place) }
-		if at.form == inJSON && !slices.ContainsFunc(places, known) {
-			places = append(places, append([]string{}, place...))
-		}
-		return dst
-	}})
-	return places
 }

@@ -2,6 +2,7 @@ package upload
 
 import (
 	"bytes"
+	"crypto/sha256"
 	"fmt"
 	"slices"
 
@@ -65,8 +66,8 @@ func (f Folders) appendPath(properties []byte, shape form) []byte {
 }
 
 // Fill returns valid arguments with the fields of each named file in place of its
-// path. In base64, the files must fit within limit beside the arguments.
-func (o *Offer) Fill(args rawjson.Value, limit int) (filled []byte, err error) {
+// path, and each file's SHA-256. In base64, the files must fit within limit beside the arguments.
+func (o *Offer) Fill(args rawjson.Value, limit int) (filled []byte, digests []string, err error) {
 	room := max(limit-len(args.Raw()), 0) / 4 * 3
 	w := &walker{}
 	w.visit = func(dst []byte, at file, object rawjson.Value, _ []string) []byte {
@@ -83,6 +84,7 @@ func (o *Offer) Fill(args rawjson.Value, limit int) (filled []byte, err error) {
 			err = fmt.Errorf("%s %q: %w", PathField, words.Clip(path.Text(), 300), failure)
 			return dst
 		}
+		digests = append(digests, fmt.Sprintf("%x", sha256.Sum256(data)))
 		room, dst = room-len(data), append(dst, '{')
 		for name, value := range object.Members() {
 			if name != PathField && !at.has(name) {
@@ -92,5 +94,5 @@ func (o *Offer) Fill(args rawjson.Value, limit int) (filled []byte, err error) {
 		return append(w.appendFields(dst, at, path.Text(), data), '}')
 	}
 	filled = walk(o.original, args, w)
-	return filled, err
+	return filled, digests, err
 }
