@@ -27,15 +27,15 @@ func (l Lines) Of(at jsontext.Pointer) int {
 // Locate finds the lines in text that [Parse] has accepted. It refuses a repeated
 // key, of which Parse would keep only the last.
 func Locate(name, text string, limits Limits) (Lines, error) {
-	lines := Lines{}
+	l := &locator{Lines{}, 16 * limits.Size}
 	if isJSON(name, text) {
-		return lines, lines.addJSON(text)
+		return l.lines, l.addJSON(text)
 	}
 	root, err := YAML(text, limits)
 	if err != nil || root == nil {
-		return lines, err
+		return l.lines, err
 	}
-	return lines, lines.addYAML("", root)
+	return l.lines, l.addYAML("", root)
 }
 
 // LineOf returns the line that an error of this package speaks of, or 0.
@@ -49,15 +49,23 @@ func LineOf(err error) (line int) {
 	return line
 }
 
-func (l Lines) add(at jsontext.Pointer, line int) error {
-	if _, seen := l[at]; seen {
+type locator struct {
+	lines Lines
+	room  int // for pointers, each of which repeats all the keys above it
+}
+
+func (l *locator) add(at jsontext.Pointer, line int) error {
+	if l.room -= len(at); l.room < 0 {
+		return fmt.Errorf("line %d: the keys are too long for all that is nested under them", line)
+	}
+	if _, seen := l.lines[at]; seen {
 		return fmt.Errorf("line %d: the key %q is there twice; keep one", line, at.LastToken())
 	}
-	l[at] = line
+	l.lines[at] = line
 	return nil
 }
 
-func (l Lines) addYAML(at jsontext.Pointer, node *yaml.Node) error {
+func (l *locator) addYAML(at jsontext.Pointer, node *yaml.Node) error {
 	switch node = Follow(node); node.Kind {
 	case yaml.MappingNode:
 		for key, value := range Members(node) {
@@ -72,7 +80,9 @@ func (l Lines) addYAML(at jsontext.Pointer, node *yaml.Node) error {
 	case yaml.SequenceNode:
 		for i, item := range node.Content {
 			inner := at.AppendToken(strconv.Itoa(i))
-			l[inner] = item.Line
+			if err := l.add(inner, item.Line); err != nil {
+				return err
+			}
 			if err := l.addYAML(inner, item); err != nil {
 				return err
 			}
@@ -82,7 +92,7 @@ func (l Lines) addYAML(at jsontext.Pointer, node *yaml.Node) error {
 	return nil
 }
 
-func (l Lines) addJSON(text string) error {
+func (l *locator) addJSON(text string) error {
 	tokens := jsontext.NewDecoder(strings.NewReader(text), jsontext.AllowDuplicateNames(true))
 	for line, counted := 1, 0; ; {
 		depth := tokens.StackDepth()

@@ -69,6 +69,8 @@ func TestData(t *testing.T) {
 		{`[x.?a]`, `{}`, `error: absent value`},
 		{`x == "1.5"`, `1.5`, `error: a number is compared with text`},
 		{`[x]` + strings.Repeat(`.map(a, a + a)`, 40), `[1]`, `error: limit`},
+		{`[x]` + strings.Repeat(`.map(a, a + a)`, 40), `"a"`, `error: limit`},
+		{`lists.range(x).sortBy(n, -n).distinct().sort().sum()`, `20000`, `199990000`},
 	} {
 		got, err := data(c.source, c.x)
 		if cause, fails := strings.CutPrefix(c.want, "error: "); fails {

@@ -128,7 +128,9 @@ func (e *Env) Compile(source string, result Type) (*Program, error) {
 	}
 	options = append(options, cel.CustomDecoratorV2(same.compareStrictly))
 	if p.survey(checked.NativeRep().Expr()) {
-		options = append(options, cel.CostLimit(limit))
+		if options = append(options, cel.CostLimit(limit)); e.forData {
+			options = append(options, cel.CostTracking(meter{}))
+		}
 	}
 	if p.program, err = env.Program(checked, options...); err != nil {
 		return nil, fmt.Errorf("%q: %w", words.Clip(source, 80), err)

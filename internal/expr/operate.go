@@ -32,7 +32,40 @@ func operateExactly(step interpreter.InterpretableV2) (interpreter.Interpretable
 	} else {
 		return step, nil
 	}
-	return interpreter.NewCall(call.ID(), call.Function(), call.OverloadID(), call.Args(), operate), nil
+	return interpreter.NewCall(call.ID(), call.Function(), "", call.Args(), operate), nil // with no overload, meter prices it
+}
+
+// meter prices calls by the size of what they pass over. CEL's own prices would make a
+// sort quadratic, and a call on a dynamic value free.
+type meter struct{}
+
+func (meter) CallCost(function, _ string, args []ref.Val, result ref.Val) *uint64 {
+	var cost uint64
+	switch function {
+	case "sort", sortByFunction, "distinct", "sum":
+		cost = 1 + sizeOf(args[0])
+	case operators.Equals, operators.NotEquals:
+		cost = 1 + min(sizeOf(args[0]), sizeOf(args[1]))
+	case operators.Add:
+		if _, joinsText := result.(types.String); !joinsText {
+			return nil // lists are joined without a copy
+		}
+		cost = 1 + sizeOf(result)
+	default:
+		return nil
+	}
+	return &cost
+}
+
+func sizeOf(value ref.Val) uint64 {
+	switch v := value.(type) {
+	case types.String:
+		return uint64(len(v)) / 8
+	case traits.Sizer:
+		size, _ := v.Size().(types.Int)
+		return uint64(size)
+	}
+	return 0
 }
 
 func unary(function string) func(ref.Val) ref.Val {

@@ -10,6 +10,9 @@ import (
 	"github.com/toolgate/toolgate/internal/words"
 )
 
+// maxFaults bounds what is said of one step's literal arguments.
+const maxFaults = 100
+
 // signature is what an action takes.
 type signature struct {
 	tool      *toolgate.Tool
@@ -66,7 +69,9 @@ func (c *checker) arguments(args *template, at place, takes *signature, vars var
 	})}
 	var pending [][]string
 	draft := rawjson.Trusted(known.appendDraft(nil, nil, &pending))
-	for _, fault := range takes.validator.Faults(draft, pending) {
+	faulted := map[string]bool{}
+	faults := takes.validator.Faults(draft, pending)
+	for _, fault := range faults[:min(len(faults), maxFaults)] {
 		place, value := at, draft
 		for _, step := range fault.At {
 			if index, err := strconv.Atoi(step); err == nil && value.Kind() == rawjson.Array {
@@ -77,7 +82,24 @@ func (c *checker) arguments(args *template, at place, takes *signature, vars var
 		}
 		if all && !takes.pinned(fault.At) || value.Exists() && len(fault.At) > 0 && value.Kind() != rawjson.Null {
 			c.fail(place, "%s", fault.Text)
+			faulted[place.field] = true
 		}
+	}
+	c.undocumented(known, takes.shape, faulted)
+}
+
+// undocumented warns of a member that a schema lets through but does not name. An API
+// is apt to ignore it, and an ignored filter selects everything.
+func (c *checker) undocumented(t *template, described *schema.Shape, faulted map[string]bool) {
+	for _, part := range t.parts {
+		inner, possible := described.Item(), true
+		if t.form == object {
+			inner, possible = described.Member(part.name)
+		}
+		if !possible && !faulted[part.at.field] {
+			c.warn(part.at, "no such field is documented%s", words.Choices(part.name, "fields", described.Names()))
+		}
+		c.undocumented(part, inner, faulted)
 	}
 }
 

@@ -106,6 +106,7 @@ steps:
 		`action: pay, args: {to: {kind: card, iban: "${'x'}"}}`:                                    `args.to.last4: is required`,
 		`action: pay, args: {tags: ["${'a'}", 1]}`:                                                 `args.tags\[1\]: expected string`,
 		`action: pay, args: {tags: "${steps.apps}"}`:                                               `a list in which an item is an object`,
+		`action: pay, args: {to: {kind: bank, iban: x, ibn: y}}`:                                   `warning: .*args.to.ibn: no such field .*"iban"`,
 		`action: either, args: {body: {a: x}}`:                                                     ``,
 	} {
 		_, findings := plan.CheckText("p.yaml", fmt.Appendf(nil, start, step), tools)

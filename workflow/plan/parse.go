@@ -8,6 +8,8 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/go-json-experiment/json/jsontext"
+
 	"github.com/toolgate/toolgate/internal/datafile"
 	"github.com/toolgate/toolgate/internal/expr"
 	"github.com/toolgate/toolgate/internal/rawjson"
@@ -40,7 +42,8 @@ func parse(name string, text []byte) (*Plan, Findings) {
 		p.fail(top, "a plan is a mapping with a list of steps, but this is %v", p.source.Kind())
 		return nil, p.findings
 	}
-	if version := p.source.Get("version"); version.Exists() && version.Raw() != strconv.Itoa(Version) {
+	version := p.source.Get("version")
+	if n, whole := wholeNumber(version); version.Exists() && (!whole || n != Version) {
 		p.fail(top.in("version"), "this toolgate reads version %d, not %s", Version, words.Clip(version.Raw(), 20))
 		return nil, p.findings
 	}
@@ -62,14 +65,34 @@ func (p *parser) read(data []byte) error {
 	if p.source, err = datafile.Parse(p.file, text, limits()); err != nil {
 		return err
 	}
-	p.lines, err = datafile.Locate(p.file, text, limits())
+	if p.lines, err = datafile.Locate(p.file, text, limits()); err != nil || !p.source.Exists() {
+		return err
+	}
+	// Without needless escapes, a reader sees each string for what it is.
+	plain, err := jsontext.AppendFormat(nil, []byte(p.source.Raw()))
+	if err == nil {
+		p.source = rawjson.Trusted(plain)
+	}
 	return err
 }
 
-// unreadable adds the fix for the commonest slip, an expression that YAML takes for its own syntax.
+// unreadable names the slips behind most syntax errors, which YAML's messages do not.
 func unreadable(name string, text []byte, err error) Finding {
 	f := Finding{File: name, Line: datafile.LineOf(err), Message: err.Error()}
-	if lines := bytes.Split(text, []byte("\n")); 0 < f.Line && f.Line <= len(lines) && bytes.Contains(lines[f.Line-1], []byte(" ${")) {
+	lines := strings.Split(string(text), "\n")
+	if f.Line < 1 || f.Line > len(lines) || !strings.HasPrefix(f.Message, "not valid YAML") {
+		return f
+	}
+	switch line, before := lines[f.Line-1], strings.Join(lines[:f.Line], "\n"); {
+	case strings.HasPrefix(line, "```"):
+		f.Message += "; remove the Markdown fence"
+	case strings.HasPrefix(strings.TrimLeft(line, " "), "\t"):
+		f.Message += "; indent with spaces, not tabs"
+	case strings.Contains(before, ":\u00a0"):
+		f.Message += "; replace the non-breaking space after a key with a plain one"
+	case strings.HasPrefix(before, "//"):
+		f.Message += "; JSON has no comments, and YAML's begin with #"
+	case strings.Contains(line, " ${"):
 		f.Message += `; put a string that has an expression in quotes, as in "${...}"`
 	}
 	return f
@@ -107,13 +130,18 @@ func (p *parser) text(at place, object rawjson.Value, key string) string {
 
 func (p *parser) count(at place, object rawjson.Value, key string, fallback, most int) int {
 	value := object.Get(key)
-	if n, err := strconv.Atoi(value.Raw()); err == nil && 1 <= n && n <= most {
+	if n, whole := wholeNumber(value); whole && 1 <= n && n <= most {
 		return n
 	}
 	if value.Exists() {
 		p.fail(at.in(key), "expected a whole number from 1 to %d, got %s", most, words.Clip(value.Raw(), 40))
 	}
 	return fallback
+}
+
+func wholeNumber(value rawjson.Value) (int, bool) {
+	n, err := strconv.ParseFloat(value.Raw(), 64)
+	return int(n), err == nil && n == float64(int32(n))
 }
 
 // parseInputs closes the schema, so that a mistyped input cannot pass as an absent one.

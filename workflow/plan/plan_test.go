@@ -117,6 +117,7 @@ steps: [{id: a, action: a}]`)))
 func TestJSONIgnoresLayout(t *testing.T) {
 	a := must(plan.Parse("a", []byte("\uFEFF# note\r\nsteps:\r\n- action: x\r\n  id: a\r\nkey: k\r\nplanned: {}\r\n")))
 	assert.Equal(t, `{"version":1,"key":"k","steps":[{"id":"a","action":"x"}]}`, string(a.JSON()))
+	assert.Equal(t, a.JSON(), must(plan.Parse("b", []byte(`{"steps": [{"id": "\u0061", "action": "x"}], "key": "k", "version": 1.0}`))).JSON())
 }
 
 func joined(n int) (*plan.Scope, *plan.Step) {
@@ -181,7 +182,7 @@ func FuzzParse(f *testing.F) {
 	f.Add([]byte(`{"steps": [{"id": "a", "action": "a", "args": {"a": "${{'a': [1.5].sortBy(x, x)}} $${"}}]}`))
 	tools := sandboxTools()
 	f.Fuzz(func(t *testing.T, text []byte) {
-		plan.CheckText("p", text, tools)
+		_, _ = plan.CheckText("p", text, tools)
 		p, err := plan.Parse("p", text)
 		if err != nil {
 			return

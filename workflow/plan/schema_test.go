@@ -3,6 +3,7 @@ package plan
 import (
 	"fmt"
 	"os"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -21,7 +22,7 @@ func TestThePublishedSchemaAgreesWithTheParser(t *testing.T) {
 	require.Empty(t, validator.Loosened)
 	published := rawjson.Trusted(text)
 	values := []string{
-		``, `null`, `true`, `0`, `1`, `256`, `257`, `1000001`, `1.5`, `""`, `"b"`, `"link"`, `"continue"`, `"${1}"`, `"x${1}"`,
+		``, `null`, `true`, `0`, `1`, `256`, `257`, `1000001`, `1.0`, `1.5`, `""`, `"b"`, `"link"`, `"continue"`, `"${1}"`, `"x${1}"`,
 		`[]`, `["b"]`, `{}`, `{"a":1}`, `{"type":"object"}`, `{"type":"array"}`, `{"properties":{}}`,
 	}
 	for _, level := range []struct {
@@ -65,10 +66,15 @@ func TestUnreadablePlans(t *testing.T) {
 		"{\"steps\": 1,\n\"steps\": 2}": `line 2: the key "steps" is there twice`,
 		"{\"steps\": [\n1,]}":           "p:2: ",
 		"steps:\n- id: a\n action: b":   "p:3: not valid YAML",
-		"steps:\n- args: {a: ${b}}":     "in quotes",
-		"{\"steps\": [\n{\"id\": \"a\",\n\"action\": \"b\",\n\"whn\": 1}]}": "p:4: step a: whn: unknown key",
+		"```yaml\nsteps: []\n```":       "Markdown fence",
+		"steps:\n\t- id: a":             "not tabs",
+		"key:\u00a0a\nsteps: []":        "non-breaking space",
+		"// note\n{\n\"steps\": []}":    "JSON has no comments",
+		`{"` + strings.Repeat("k", 1<<20) + `": [` + strings.Repeat("1,", 1000) + `1]}`: "too long",
+		"steps:\n- args: {a: ${b}}": "in quotes",
+		"{\"steps\": [\n{\"id\": \"a\",\n\"action\": \"b\",\n\"when\": 1}]}": "p:4: step a: when: unknown key",
 	} {
 		_, err := Parse("p", []byte(text))
-		assert.ErrorContains(t, err, want, text)
+		assert.ErrorContains(t, err, want, "%.80s", text)
 	}
 }

@@ -126,11 +126,11 @@ func TestTheModelSeesOnlyItsScope(t *testing.T) {
 }
 
 func TestALargeCatalogIsSearchedWithinABudget(t *testing.T) {
-	document := string(sandbox.HRIS[:bytes.Index(sandbox.HRIS, []byte("components:"))])
+	document, components, _ := strings.Cut(string(sandbox.HRIS), "components:")
 	for i := range 300 {
 		document += fmt.Sprintf("  /w%d: {get: {operationId: listWidgets%[1]d, description: %s}}\n", i, strings.Repeat("Widgets. ", 500))
 	}
-	document += string(sandbox.HRIS[bytes.Index(sandbox.HRIS, []byte("components:")):])
+	document += "components:" + components
 	_, model, err := ask(hris([]byte(document)), planner.Request{Input: "widgets"}, `{"search": ["give a task"]}`, good)
 	require.NoError(t, err)
 	assert.Less(t, len(model.heard[0]), 64<<10)
