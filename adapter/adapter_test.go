@@ -37,7 +37,7 @@ func TestSearchExecuteHoldAndResume(t *testing.T) {
 			modeltest.Do("execute_action", `{"action_id":"getOrder","path":{"id":"o-1001"}}`, "execute_action", refundAction),
 			func(r modeltest.Request) modeltest.Turn {
 				assert.Zero(t, o.refunded())
-				thread := threadIn(r.Results[1])
+				thread := r.Results[1].Thread()
 				o.decide(thread, gate.Approved)
 				return modeltest.Do("resume_call", `{"thread_id":"`+thread+`"}`, "resume_call", `{"thread_id":"`+thread+`"}`)(r)
 			},

@@ -4,7 +4,6 @@ import (
 	"context"
 	"net/http/httptest"
 	"path/filepath"
-	"regexp"
 	"testing"
 
 	"github.com/anthropics/anthropic-sdk-go/v2"
@@ -24,7 +23,6 @@ import (
 	"github.com/toolgate/toolgate/gate"
 	"github.com/toolgate/toolgate/gate/guard"
 	"github.com/toolgate/toolgate/gate/server"
-	"github.com/toolgate/toolgate/internal/modeltest"
 	"github.com/toolgate/toolgate/openapi"
 	"github.com/toolgate/toolgate/sandbox"
 )
@@ -144,7 +142,3 @@ func (o office) decide(thread string, status gate.Status) {
 }
 
 func (o office) refunded() int { return o.shop.Orders()[0].Refunded }
-
-func threadIn(result modeltest.Result) string {
-	return regexp.MustCompile(`on thread ([\w-]+)`).FindStringSubmatch(result.Text)[1]
-}

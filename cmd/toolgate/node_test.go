@@ -22,24 +22,28 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/toolgate/toolgate"
+	"github.com/toolgate/toolgate/internal/apitest"
+	"github.com/toolgate/toolgate/internal/modeltest"
 	"github.com/toolgate/toolgate/mcpclient"
 	"github.com/toolgate/toolgate/mcpserver"
 )
 
 // These tests use programs that others wrote.
 
-// nodePath returns the path of a file under testdata/node, once its packages are installed.
-func nodePath(t *testing.T, path string) string {
+func nodePath(t *testing.T, path string) string { return inNodeProject(t, "testdata/node", path) }
+
+// inNodeProject returns the path of a file in a folder, once that folder's packages are installed.
+func inNodeProject(t *testing.T, folder, path string) string {
 	t.Helper()
-	_, err := os.Stat("testdata/node/node_modules")
+	_, err := os.Stat(filepath.Join(folder, "node_modules"))
 	if err == nil {
 		err = exec.CommandContext(t.Context(), "node", "-e", "process.exit(parseInt(process.versions.node) >= 22 ? 0 : 1)").Run()
 	}
 	if err != nil && os.Getenv("CI") == "" {
-		t.Skip("needs Node 22, and npm ci in testdata/node")
+		t.Skip("needs Node 22, and npm ci in " + folder)
 	}
 	require.NoError(t, err)
-	path, err = filepath.Abs(filepath.Join("testdata/node", path))
+	path, err = filepath.Abs(filepath.Join(folder, path))
 	require.NoError(t, err)
 	return path
 }
@@ -122,6 +126,38 @@ sources:
 	assert.Contains(t, execute("shop_getOrder", `,"path":{"id":"o-1001"}`), "4200")
 	require.Eventually(t, func() bool { return pid() != first }, time.Minute, 20*time.Millisecond, "it comes back unasked")
 	assert.Contains(t, execute("demo_get-sum", `,"body":{"a":1,"b":1}`), "is 2")
+}
+
+func TestTheVercelExampleSearchesExecutesAndResumes(t *testing.T) {
+	t.Parallel()
+	example := inNodeProject(t, root+"/examples/vercel", "agent.ts")
+	api := apitest.New(t)
+	w := newWorkplace(t, api)
+	model := modeltest.New(t,
+		modeltest.Do("search_actions", `{"query":"refund an order"}`),
+		modeltest.Do("execute_action", `{"action_id":"getOrder","path":{"id":"1"}}`,
+			"execute_action", `{"action_id":"createRefund","path":{"id":"1"},"body":{"amount":1}}`,
+			"execute_action", `{"action_id":"createRefund","path":{"id":"9007199254740993"},"body":{"amount":9007199254740993}}`),
+		func(r modeltest.Request) modeltest.Turn {
+			assert.Len(t, api.Requests(), 1)
+			thread := r.Results[1].Thread()
+			w.run("gate", "approve", thread)
+			return modeltest.Do("resume_call", `{"thread_id":"`+thread+`"}`)(r)
+		},
+		modeltest.Say("Refunded."))
+	cmd := exec.CommandContext(t.Context(), "node", append([]string{example, "Refund it."}, w.spec...)...)
+	cmd.Env, cmd.Stderr = append(append(os.Environ(), w.env...), "OPENAI_BASE_URL="+model.URL, "OPENAI_API_KEY=key"), t.Output()
+	out, err := cmd.Output()
+	require.NoError(t, err)
+	assert.Equal(t, "Refunded.\n", string(out))
+
+	requests := model.Requests()
+	assert.Contains(t, requests[1].Results[0].Text, "createRefund")
+	assert.Contains(t, requests[2].Results[1].Text, "has not run")
+	t.Log(requests[2].Results[2].Text, requests[0].Tools["execute_action"].Raw())
+	assert.Contains(t, requests[3].Results[0].Text, "done")
+	require.Len(t, api.Requests(), 2)
+	assert.JSONEq(t, `{"amount":1}`, api.Requests()[1].Body)
 }
 
 // The suite calls tools by fixed names, so it meets package mcpserver in front of an upstream that has them.

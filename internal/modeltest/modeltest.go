@@ -10,6 +10,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"slices"
+	"strings"
 	"sync"
 	"testing"
 
@@ -32,6 +33,13 @@ type Result struct {
 	Text    string
 	IsError bool // in the formats that have such a flag
 	Images  int
+}
+
+// Thread returns the thread of a held call, as a model would read it from the text.
+func (r Result) Thread() string {
+	_, rest, _ := strings.Cut(r.Text, "on thread ")
+	thread, _, _ := strings.Cut(rest, ".")
+	return thread
 }
 
 // Request is what the model has to go on.

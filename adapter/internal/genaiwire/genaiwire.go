@@ -2,15 +2,10 @@
 package genaiwire
 
 import (
-	"encoding/json"
-	"fmt"
-	"math"
-	"strconv"
-	"strings"
-
 	"google.golang.org/genai"
 
 	"github.com/toolgate/toolgate/dialect"
+	"github.com/toolgate/toolgate/internal/digits"
 	"github.com/toolgate/toolgate/internal/rawjson"
 )
 
@@ -55,52 +50,8 @@ func Response(result dialect.Result) map[string]any {
 // lost digits on the way is marked as a fault, which tells the model how to spell it.
 func Call(name string, args any) dialect.Call {
 	call := dialect.Call{Name: name}
-	exact, err := restoreDigits(args, "")
-	if err == nil {
-		call.Arguments, err = rawjson.Marshal(exact)
+	if call.Arguments, call.Fault = rawjson.Marshal(args); call.Fault == nil {
+		call.Arguments, call.Fault = digits.Restore(call.Arguments)
 	}
-	call.Fault = err
 	return call
-}
-
-const (
-	firstInexact = 1 << 53 // 2^53+1 rounds to it
-	exactPrefix  = "exact:"
-)
-
-// restoreDigits copies a value, since the original goes back to the model as history.
-func restoreDigits(value any, path string) (_ any, err error) {
-	switch value := value.(type) {
-	case map[string]any:
-		object := make(map[string]any, len(value))
-		for name, member := range value {
-			if object[name], err = restoreDigits(member, path+"."+name); err != nil {
-				return nil, err
-			}
-		}
-		return object, nil
-	case []any:
-		array := make([]any, len(value))
-		for i, item := range value {
-			if array[i], err = restoreDigits(item, path+"["+strconv.Itoa(i)+"]"); err != nil {
-				return nil, err
-			}
-		}
-		return array, nil
-	case float64:
-		if math.Abs(value) >= firstInexact {
-			return nil, fmt.Errorf(`%s: a number this large loses digits on its way here; make the call again with it as a string, %q followed by all its digits, and it will be sent as a number`,
-				strings.TrimPrefix(path, "."), exactPrefix)
-		}
-	case string:
-		if digits, marked := strings.CutPrefix(value, exactPrefix); marked && isLargeInteger(digits) {
-			return json.Number(digits), nil
-		}
-	}
-	return value, nil
-}
-
-func isLargeInteger(text string) bool {
-	digits := strings.TrimPrefix(text, "-")
-	return len(digits) >= len(strconv.FormatInt(firstInexact, 10)) && digits[0] != '0' && strings.Trim(digits, "0123456789") == ""
 }
