@@ -69,6 +69,7 @@ paths:
         - {name: X-Page, in: header, schema: {type: integer}}
     post:
       operationId: post
+      parameters: [{name: X-Batch, in: header, schema: {type: string}}]
       requestBody:
         required: true
         content:
@@ -147,7 +148,7 @@ func TestALargeIDIsSentExactlyOrNotAtAll(t *testing.T) {
 		model := modeltest.New(t, modeltest.Do("post", `{"id":9007199254740993}`))
 		if name == "gemini" || name == "adk" {
 			model.Then(func(r modeltest.Request) modeltest.Turn {
-				assert.Contains(t, r.Results[0].Text, `post was not sent: id: a number this large loses digits`)
+				assert.Contains(t, r.Results[0].Text, `post was not sent: id: a number this large may lose digits`)
 				return modeltest.Do("post", `{"id":"exact:9007199254740993"}`)(r)
 			})
 		}
@@ -174,7 +175,7 @@ func TestStrictMode(t *testing.T) {
 	for _, drive := range []driver{driveChat(dialect.Options{Strict: true}), driveResponses(dialect.Options{Strict: true})} {
 		api, tools := newLedger(t)
 		model := modeltest.New(t, modeltest.Do(
-			"post", `{"id":1,"memo":null,"due":"<null>"}`,
+			"post", `{"id":1,"memo":null,"due":"<null>","X_Batch":null}`,
 			"list", `{"filter_id":null,"top":3,"X_Page":null,"_select":".done"}`), modeltest.Say("Done."))
 		drive(t, model.URL, tools)
 		assert.Equal(t, map[string]bool{"list": true, "post": true}, model.Last().Strict)

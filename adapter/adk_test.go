@@ -103,7 +103,7 @@ func TestADKResumesOnlyByTheGatesWord(t *testing.T) {
 	for range 2 {
 		assert.Contains(t, a.answer(m, adktools.Resume(pause)), `"refunded":500`)
 	}
-	assert.Contains(t, a.answer(m, adktools.Withdraw(pause)), "too late")
+	assert.Contains(t, a.answer(m, adktools.Withdraw(pause)), "could not be withdrawn")
 	assert.Equal(t, 500, o.refunded())
 }
 
@@ -126,14 +126,19 @@ func TestADKWithdrawsACallOnNo(t *testing.T) {
 	assert.Zero(t, o.refunded())
 }
 
-func TestADKPausesAgainOnARevision(t *testing.T) {
-	o, m, a, pause := pauseOnRefund(t)
+func TestADKPausesAgainOnARevisionUnderAliases(t *testing.T) {
+	o := newOffice(t)
+	api, tools := newLedger(t)
+	m := modeltest.New(t, modeltest.Do("post", `{"id":1,"X_Batch":"a"}`))
+	a := newAgent(t, m.URL, check(adktools.New(tools, adktools.Options{Guard: o.guard})))
+	pause := a.say("Post it.")[0]
 	o.decide(pause.ThreadID, gate.ChangesRequested)
-	m.Then(modeltest.Do("resume_call", `{"thread_id":"`+pause.ThreadID+`","arguments":{"id":"o-1001","amount":250}}`))
+	m.Then(modeltest.Do("resume_call", `{"thread_id":"`+pause.ThreadID+`","arguments":{"id":1,"X_Batch":"b"}}`))
 	again := a.send(adktools.Resume(pause))
 	require.Len(t, again, 1)
 	check(o.reviewer.Decide(t.Context(), pause.ThreadID, gate.Review{Status: gate.Approved, Revision: 2}))
-	assert.Contains(t, a.answer(m, adktools.Resume(again...)), `"refunded":250`)
+	assert.JSONEq(t, `{"done":true}`, a.answer(m, adktools.Resume(again...)))
+	assert.Equal(t, "b", api.Only(t).Header.Get("X-Batch"))
 }
 
 func TestADKResumesSeveralCallsInOrder(t *testing.T) {

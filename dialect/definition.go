@@ -97,18 +97,7 @@ func (d *defined) restore(arguments json.RawMessage) (shown rawjson.Value, own j
 	if d.Strict {
 		given = rawjson.Trusted(schema.Unstrict(d.lax, given))
 	}
-	names := make(map[string]string, len(d.aliases))
-	for name, alias := range d.aliases {
-		names[alias] = name
-	}
-	own = []byte{'{'}
-	for name, value := range given.Members() {
-		if original, aliased := names[name]; aliased {
-			name = original
-		}
-		own = rawjson.AppendMember(own, name, value)
-	}
-	return given, append(own, '}')
+	return given, schema.Unalias(given, d.aliases)
 }
 
 // reword puts a refusal of arguments in the names that the model was given.

@@ -21,6 +21,7 @@ import (
 
 	"github.com/toolgate/toolgate"
 	"github.com/toolgate/toolgate/internal/caller"
+	"github.com/toolgate/toolgate/internal/digits"
 )
 
 // Options configure a Server. The zero value works.
@@ -192,7 +193,11 @@ func (s *Server) run(ctx context.Context, tool *toolgate.Tool, request *mcp.Call
 			return nil, &toolgate.Error{Tool: tool.Name(), Outcome: toolgate.NotSent, Err: err}
 		}
 	}
-	call, err := tool.Prepare(ctx, request.Params.Arguments)
+	args, err := digits.Restore(request.Params.Arguments) // clients in JavaScript round large numbers
+	if err != nil {
+		return nil, &toolgate.Error{Tool: tool.Name(), Outcome: toolgate.NotSent, Err: err}
+	}
+	call, err := tool.Prepare(ctx, args)
 	if err != nil {
 		return nil, err
 	}

@@ -116,7 +116,7 @@ func (s *Toolset) answer(ctx agent.Context, tools *toolgate.Set, run func(dialec
 	default:
 		reply, err := g.Withdraw(ctx, tools, t.thread)
 		if result = s.box.Present(ctx, reply, err); toolgate.OutcomeOf(err) != toolgate.NotSent {
-			result.Text = "The user declined the call, but it was too late to withdraw it. Its answer:\n" + result.Text
+			result.Text = "The user declined the call, but it could not be withdrawn. Its answer:\n" + result.Text
 		}
 	}
 	// ADK cannot pause again while it handles a confirmation.

@@ -137,7 +137,7 @@ func TestTheVercelExampleSearchesExecutesAndResumes(t *testing.T) {
 		modeltest.Do("search_actions", `{"query":"refund an order"}`),
 		modeltest.Do("execute_action", `{"action_id":"getOrder","path":{"id":"1"}}`,
 			"execute_action", `{"action_id":"createRefund","path":{"id":"1"},"body":{"amount":1}}`,
-			"execute_action", `{"action_id":"createRefund","path":{"id":"9007199254740993"},"body":{"amount":9007199254740993}}`),
+			"execute_action", `{"action_id":"createRefund","path":{"id":"2"},"body":{"amount":9007199254740993}}`),
 		func(r modeltest.Request) modeltest.Turn {
 			assert.Len(t, api.Requests(), 1)
 			thread := r.Results[1].Thread()
@@ -154,7 +154,7 @@ func TestTheVercelExampleSearchesExecutesAndResumes(t *testing.T) {
 	requests := model.Requests()
 	assert.Contains(t, requests[1].Results[0].Text, "createRefund")
 	assert.Contains(t, requests[2].Results[1].Text, "has not run")
-	t.Log(requests[2].Results[2].Text, requests[0].Tools["execute_action"].Raw())
+	assert.Contains(t, requests[2].Results[2].Text, "body.amount: a number this large may lose digits")
 	assert.Contains(t, requests[3].Results[0].Text, "done")
 	require.Len(t, api.Requests(), 2)
 	assert.JSONEq(t, `{"amount":1}`, api.Requests()[1].Body)

@@ -91,9 +91,8 @@ func (o *office) review(ctx context.Context, thread string) error {
 	if err != nil {
 		return err
 	}
-	latest := history.Revisions[len(history.Revisions)-1]
-	fmt.Fprintf(o.out, "Approve %s %+q? [y/N] ", history.Tool, latest.Payload)
-	review := gate.Review{Status: gate.Rejected, Revision: len(history.Revisions)}
+	fmt.Fprintf(o.out, "Approve %s %+q? [y/N] ", history.ToolName, history.RequestPayload)
+	review := gate.Review{Status: gate.Rejected, Revision: history.Revision}
 	if o.in.Scan() && strings.EqualFold(strings.TrimSpace(o.in.Text()), "y") {
 		review.Status = gate.Approved
 	}

@@ -7,7 +7,7 @@
 import { createMCPClient } from "@ai-sdk/mcp";
 import { Experimental_StdioMCPTransport as StdioTransport } from "@ai-sdk/mcp/mcp-stdio";
 import { openai } from "@ai-sdk/openai";
-import { generateText, stepCountIs } from "ai";
+import { generateText, stepCountIs, type ToolSet } from "ai";
 
 const [task, ...flags] = process.argv.slice(2);
 const toolgate = await createMCPClient({
@@ -20,7 +20,7 @@ const toolgate = await createMCPClient({
 try {
   const { text } = await generateText({
     model: openai.chat(process.env.MODEL ?? "gpt-5"),
-    tools: await toolgate.tools(),
+    tools: (await toolgate.tools()) as ToolSet, // the two packages may have different copies of these types
     stopWhen: stepCountIs(20),
     prompt: task,
   });

@@ -11,6 +11,8 @@ import (
 	"github.com/toolgate/toolgate"
 	"github.com/toolgate/toolgate/gate"
 	"github.com/toolgate/toolgate/internal/caller"
+	"github.com/toolgate/toolgate/internal/rawjson"
+	"github.com/toolgate/toolgate/internal/schema"
 	"github.com/toolgate/toolgate/internal/words"
 )
 
@@ -81,7 +83,7 @@ func (g *Guard) revise(ctx context.Context, r *record, tool *toolgate.Tool, args
 	if r.Call.Account != "" {
 		tool = tool.WithAccount(r.Call.Account)
 	}
-	call, err := tool.Prepare(ctx, args)
+	call, err := tool.Prepare(ctx, unaliased(tool, args))
 	if errors.Is(err, toolgate.ErrInvalidArguments) { // a model that came by execute_action knows only the nested form
 		if flat, notNested := tool.Flatten(args); notNested == nil {
 			call, err = tool.Prepare(ctx, flat)
@@ -131,6 +133,19 @@ func (g *Guard) revise(ctx context.Context, r *record, tool *toolgate.Tool, args
 		return nil, notSent(call, fmt.Errorf("the revision was not taken: %w", err))
 	}
 	return r, nil
+}
+
+// unaliased gives the arguments of resume_call their real names: package dialect may have shown the model others.
+func unaliased(tool *toolgate.Tool, args any) any {
+	if _, fromModel := args.(map[string]json.RawMessage); !fromModel {
+		return args
+	}
+	whole, flaw := tool.InputSchema()
+	given, err := rawjson.Marshal(args)
+	if flaw != nil || err != nil {
+		return args // preparing them says what is wrong
+	}
+	return schema.Unalias(rawjson.Trusted(given), schema.Aliases(rawjson.Trusted(whole)))
 }
 
 type resumeInput struct {

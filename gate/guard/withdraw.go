@@ -2,7 +2,7 @@ package guard
 
 import (
 	"context"
-	"errors"
+	"fmt"
 
 	"github.com/toolgate/toolgate"
 	"github.com/toolgate/toolgate/gate"
@@ -30,7 +30,7 @@ func (g *Guard) Withdraw(ctx context.Context, tools *toolgate.Set, thread string
 	}
 	if r.Answer == nil && !r.Leaving {
 		if err := g.withdraw(turn, r); err != nil {
-			return nil, &toolgate.Error{Tool: call.Tool, Outcome: toolgate.Unknown, Err: errors.Join(errors.New("it could not be withdrawn, and is still held"), err)}
+			return nil, &toolgate.Error{Tool: call.Tool, Outcome: toolgate.Unknown, Err: fmt.Errorf("it is still held: %w", err)}
 		}
 	}
 	result, err := g.see(ctx, r, tool.Send, 0) // it has ended or left, so nothing is sent
@@ -40,7 +40,7 @@ func (g *Guard) Withdraw(ctx context.Context, tools *toolgate.Set, thread string
 func (g *Guard) withdraw(ctx context.Context, r *record) error {
 	defer g.hold(ctx, r)()
 	r.Fingerprint = g.fingerprint(r)
-	r.Answer = answerOf(nil, notSent(r.Call, refusal("it was withdrawn, and will not run even if it is approved. Do not repeat the call.")))
+	r.end(answerOf(nil, notSent(r.Call, refusal("it was withdrawn, and will not run even if it is approved. Do not repeat the call."))))
 	if err := g.save(ctx, r); err != nil {
 		return err
 	}

@@ -36,6 +36,22 @@ func Aliases(root rawjson.Value) map[string]string {
 	return aliases
 }
 
+// Unalias returns an object of arguments under their real names.
+func Unalias(arguments rawjson.Value, aliases map[string]string) []byte {
+	names := make(map[string]string, len(aliases))
+	for name, alias := range aliases {
+		names[alias] = name
+	}
+	out := []byte{'{'}
+	for name, value := range arguments.Members() {
+		if original, aliased := names[name]; aliased {
+			name = original
+		}
+		out = rawjson.AppendMember(out, name, value)
+	}
+	return append(out, '}')
+}
+
 func plain(name string) string {
 	illegal := func(r rune) bool {
 		return r != '_' && (r < '0' || r > '9') && (r < 'a' || r > 'z') && (r < 'A' || r > 'Z')
