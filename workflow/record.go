@@ -87,14 +87,21 @@ func (r *Runner) List(ctx context.Context, filter runs.Filter) (list []*runs.Run
 		}
 		before = last.CreatedAt.UnixMilli()
 	}
+	limit := cmp.Or(filter.Limit, 50)
+	read := limit
+	if filter.Keep != nil {
+		read = math.MaxInt32
+	}
 	var status runs.Status
 	var run *runs.Run
 	err = r.db.Read(ctx).Each(`SELECT `+statusAt+`, summary FROM runs WHERE (created_at, id) < ($2, $3) AND $4 IN ('', `+statusAt+`)
 		ORDER BY created_at DESC, id DESC LIMIT $5`,
-		store.Args{time.Now().UnixMilli(), before, filter.After, string(filter.Status), cmp.Or(filter.Limit, 50)}, func() bool {
-			run.Status = status
-			list, run = append(list, run), nil
-			return true
+		store.Args{time.Now().UnixMilli(), before, filter.After, string(filter.Status), read}, func() bool {
+			if run.Status = status; filter.Keep == nil || filter.Keep(run) {
+				list = append(list, run)
+			}
+			run = nil
+			return len(list) < limit
 		}, &status, store.JSON(&run))
 	return list, err
 }

@@ -70,7 +70,6 @@ type keeper struct {
 	chores  sync.WaitGroup
 
 	clientPatience time.Duration
-	now            func() time.Time // for the lifetime of keys
 }
 
 // ErrRefused is the cause of a call that the gate or a reviewer turned down.
@@ -85,7 +84,7 @@ func Open(ctx context.Context, options Options) (*Guard, error) {
 	if err != nil {
 		return nil, err
 	}
-	k := &keeper{db: db, clientPatience: clientPatience, now: time.Now}
+	k := &keeper{db: db, clientPatience: clientPatience}
 	k.life, k.end = context.WithCancel(context.WithoutCancel(ctx))
 	g := (&Guard{keeper: k}).For(options)
 	k.chores.Go(g.forgetOld)

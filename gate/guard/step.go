@@ -123,7 +123,7 @@ func (s *stepping) fresh() *entry {
 
 // advance leaves r with an answer or a thread, or else returns an error.
 func (s *stepping) advance(ctx context.Context, r *entry) error {
-	if r.Leaving && (r.Call.IdempotencyKey == "" || s.now().Sub(time.UnixMilli(r.Since)) > keyLifetime) {
+	if r.Leaving && (r.Call.IdempotencyKey == "" || time.Since(time.UnixMilli(r.Since)) > keyLifetime) {
 		return s.giveUp(ctx, r, errInterrupted)
 	}
 	if r.Call != s.call && s.tool.Verify(ctx, r.Call) != nil {
@@ -192,7 +192,7 @@ func (s *stepping) send(ctx context.Context, r *entry) error {
 	again := r.Leaving
 	if r.Call.Effect != toolgate.Read {
 		if !again {
-			r.Since = s.now().UnixMilli()
+			r.Since = time.Now().UnixMilli()
 		}
 		r.Leaving, r.Sends, r.Busy = true, r.Sends+1, s.Owner
 		if err := s.put(ctx, r); err != nil {

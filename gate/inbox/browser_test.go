@@ -114,6 +114,7 @@ func TestInABrowser(t *testing.T) {
 		"stale page":        decideOnAStalePage,
 		"hostile arguments": readHostileArguments,
 		"live list":         watchTheList,
+		"a run":             followARun,
 	} {
 		t.Run(name, func(t *testing.T) { test(browser{newSite(t), tab}) })
 	}
@@ -215,4 +216,19 @@ func watchTheList(b browser) {
 	assert.Contains(b, b.text("#threads"), "buyer7@example.com")
 	b.load(chromedp.KeyEvent("6"))
 	b.look("overview")
+}
+
+func followARun(b browser) {
+	b.startRuns()
+	b.openAs("finance", "/inbox/")
+	b.load(chromedp.KeyEvent("7"))
+	b.look("runs")
+	b.load(chromedp.KeyEvent("j" + kb.Enter))
+	b.look("run")
+	b.load(chromedp.Click(css("#step-apology a")))
+	b.look("step")
+	b.load(chromedp.Click(css("#to-run")))
+	must(b.runner.Cancel(b.Context(), "late"))
+	b.do(chromedp.WaitVisible(css("#headline .quiet")))
+	assert.Contains(b, b.text("h1"), "cancelled")
 }

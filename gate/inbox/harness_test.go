@@ -22,6 +22,7 @@ import (
 	"github.com/toolgate/toolgate/gate/policy"
 	"github.com/toolgate/toolgate/gate/server"
 	"github.com/toolgate/toolgate/internal/store/storetest"
+	"github.com/toolgate/toolgate/workflow"
 )
 
 // site is a gate with its inbox. Refunds from 5,000 need two people, and "mail" reviews only send_email.
@@ -31,6 +32,7 @@ type site struct {
 	gate    atomic.Pointer[server.Server]
 	ahead   atomic.Int64 // of the gate's clock
 	url     string
+	runner  *workflow.Runner
 }
 
 func newSite(t testing.TB) *site { return newSiteOn(t, storetest.SQLite(t), inbox.Options{}) }
@@ -50,6 +52,9 @@ func newSiteOn(t testing.TB, store string, options inbox.Options) *site {
 		},
 	}
 	s.reload()
+	s.runner = must(workflow.Open(t.Context(), workflow.Options{Store: store}))
+	t.Cleanup(func() { assert.NoError(t, s.runner.Close()) })
+	options.Runs = func() inbox.Runs { return s.runner }
 	web := httptest.NewServer(inbox.New(s.gate.Load, options))
 	t.Cleanup(web.Close)
 	s.url = web.URL

@@ -35,6 +35,9 @@ type Options struct {
 
 	// Secure says that a proxy serves the inbox over https, so that its cookie may travel no other way.
 	Secure bool
+
+	// Runs, if set, adds pages for runs. It is called for each request.
+	Runs func() Runs
 }
 
 // Link returns the path and query that sign in with a secret from [server.Server.OwnerLink].
@@ -50,6 +53,7 @@ type visit struct {
 	w      http.ResponseWriter
 	r      *http.Request
 	server *server.Server
+	runs   Runs // nil if there are no pages for them
 
 	// These are set once the visitor is known to be signed in.
 	name, session string
@@ -71,6 +75,8 @@ func New(current func() *server.Server, options Options) http.Handler {
 	private("GET /inbox/{$}", showList)
 	private("GET /inbox/version", showVersion)
 	private("GET /inbox/overview", showOverview)
+	private("GET /inbox/runs", showRuns)
+	private("GET /inbox/runs/{run}", showRun)
 	private("GET /inbox/threads/{thread}", showThread)
 	private("GET /inbox/threads/{thread}/export", exportThread)
 	private("POST /inbox/threads/{thread}/decision", decide)
@@ -101,6 +107,9 @@ func harden(next http.Handler) http.Handler {
 func (in *inbox) serve(handle func(*visit) error) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		v := &visit{w: w, r: r, server: in.current()}
+		if in.Runs != nil {
+			v.runs = in.Runs()
+		}
 		if r.ParseForm() != nil {
 			in.explain(v, errUnreadable)
 		} else if err := handle(v); err != nil {

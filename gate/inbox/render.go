@@ -5,6 +5,7 @@ import (
 	"html/template"
 	"net/http"
 	"net/url"
+	"sync"
 	"time"
 
 	"github.com/dustin/go-humanize"
@@ -13,12 +14,14 @@ import (
 	"github.com/toolgate/toolgate/internal/words"
 )
 
-var pages = parsePages("list", "overview", "problem", "sign-in", "thread")
+var pages = sync.OnceValue(func() map[string]*template.Template {
+	return parsePages("list", "overview", "problem", "run", "runs", "sign-in", "thread")
+})
 
 func parsePages(names ...string) map[string]*template.Template {
 	functions := template.FuncMap{
 		"line": inertLine, "lines": inertBlock, "visible": words.Visible, "clip": words.Clip, "sentence": sentence,
-		"threadPath": threadPath, "standing": standingOf, "gist": gistOf, "ago": humanize.Time,
+		"threadPath": threadPath, "runPath": runPath, "tone": toneOf, "standing": standingOf, "gist": gistOf, "ago": humanize.Time,
 		"count": func(n int) string { return humanize.Comma(int64(n)) },
 		"iso":   func(t time.Time) string { return t.UTC().Format(time.RFC3339) },
 		"utc":   func(t time.Time) string { return t.UTC().Format("2 Jan 2006, 15:04:05 UTC") },
@@ -33,12 +36,13 @@ func parsePages(names ...string) map[string]*template.Template {
 // frame is what surrounds every page.
 type frame struct {
 	Title   string
-	Section string // the folder, or "overview"
+	Section string // the folder, "overview" or "runs"
 	Search  string
 	Page    *gate.Page // for its counts and version; without it there is no navigation
 	Body    any
 
 	Reviewer, CSRF string
+	HasRuns        bool
 }
 
 type folder struct {
@@ -59,9 +63,9 @@ func (frame) Folders() []folder { return folders }
 
 // render writes nothing unless the whole page is ready: half a call must never be shown.
 func (v *visit) render(status int, name string, f frame) error {
-	f.Reviewer, f.CSRF = v.name, v.csrf()
+	f.Reviewer, f.CSRF, f.HasRuns = v.name, v.csrf(), v.runs != nil
 	var page bytes.Buffer
-	if err := pages[name].Execute(&page, f); err != nil {
+	if err := pages()[name].Execute(&page, f); err != nil {
 		return err
 	}
 	v.w.Header().Set("Content-Type", "text/html; charset=utf-8")

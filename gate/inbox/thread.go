@@ -23,6 +23,7 @@ type threadPage struct {
 	Request   *value
 	Revisions []revision // newest first
 	Entries   []entry
+	Run       string // the id of the run whose step it is
 
 	Pending, NeedsAttention bool
 	CannotApprove           string // why not
@@ -43,6 +44,11 @@ func showThread(v *visit) error {
 		History: history, Where: targetOf(t), Standing: standingOf(t), Verb: "asked to run", HeldBy: heldBy(t),
 		Arguments: argumentsOf(t), Request: requestOf(t), Revisions: revisionsOf(history), Entries: entriesOf(history),
 		Pending: t.Status == gate.PendingReview, NeedsAttention: t.Folder() == gate.FolderAttention,
+	}
+	if v.runs != nil {
+		if page.Run, err = v.runs.OfThread(v.r.Context(), t.ThreadID); err != nil {
+			return err
+		}
 	}
 	if page.Pending {
 		page.Verb = "wants to run"

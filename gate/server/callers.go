@@ -43,6 +43,12 @@ func (c *caller) reviews(agent, tool string) bool {
 	return (len(c.limits.Agents) == 0 || slices.Contains(c.limits.Agents, agent)) && c.limits.Tools.Match(tool)
 }
 
+// Reviews reports whether a reviewer's limits let them see an agent's calls to a tool.
+func (s *Server) Reviews(reviewer, agent, tool string) bool {
+	c := s.reviewers[reviewer]
+	return reviewer == Owner || c != nil && c.reviews(agent, tool)
+}
+
 func (c *caller) maySee(t *thread) bool {
 	if c.role == asAgent {
 		return t.Agent == c.Name

@@ -8,8 +8,10 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/toolgate/toolgate/gate/inbox"
 	"github.com/toolgate/toolgate/gate/server"
 	"github.com/toolgate/toolgate/internal/config"
+	"github.com/toolgate/toolgate/workflow"
 )
 
 type gateService struct {
@@ -86,12 +88,17 @@ func (s *gateService) serve(ctx context.Context, logger *slog.Logger, file *conf
 	if options.Store, err = s.store.location(); err != nil {
 		return err
 	}
+	runner, err := workflow.Open(ctx, workflow.Options{Store: options.Store, Logger: logger})
+	if err != nil {
+		return err
+	}
+	defer runner.Close()
 	local, err := server.Open(ctx, options)
 	if err != nil {
 		return err
 	}
 	if err = ready(local, originOf(listener)); err == nil {
-		routes := gateRoutes(func() *server.Server { return local }, file, logger)
+		routes := gateRoutes(func() *server.Server { return local }, func() inbox.Runs { return runner }, file, logger)
 		routes = s.limits.limitGate(routes, func() (*config.File, config.Keys) { return file, s.keys })
 		err = serveHTTP(ctx, listener, s.health.routes(checkHost(routes, public, s.hosts), local.Ping, logger), func(context.Context) error {
 			local.EndWaits()

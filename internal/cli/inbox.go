@@ -60,9 +60,9 @@ sign in with their keys too.`,
 func originOf(listener net.Listener) string { return "http://" + listener.Addr().String() }
 
 // gateRoutes serves the API and the inbox of whichever gate is in force.
-func gateRoutes(current func() *server.Server, file *config.File, logger *slog.Logger) http.Handler {
+func gateRoutes(current func() *server.Server, runs func() inbox.Runs, file *config.File, logger *slog.Logger) http.Handler {
 	routes := http.NewServeMux()
-	routes.Handle("/inbox/", inbox.New(current, inbox.Options{Logger: logger, Secure: strings.HasPrefix(file.Gate.InboxURL, "https:")}))
+	routes.Handle("/inbox/", inbox.New(current, inbox.Options{Logger: logger, Runs: runs, Secure: strings.HasPrefix(file.Gate.InboxURL, "https:")}))
 	routes.Handle("GET /{$}", http.RedirectHandler("/inbox/", http.StatusFound))
 	routes.Handle("/", http.NewCrossOriginProtection().Handler(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		current().ServeHTTP(w, r)

@@ -123,7 +123,7 @@ func (s *service) run(cmd *cobra.Command) (err error) {
 		routes := http.NewServeMux()
 		routes.Handle("/mcp", s.admit(mcp))
 		if first.gate != nil {
-			limited := s.limits.limitGate(gateRoutes(s.localGate, first.config, s.logger), func() (*config.File, config.Keys) {
+			limited := s.limits.limitGate(gateRoutes(s.localGate, s.runs, first.config, s.logger), func() (*config.File, config.Keys) {
 				o := s.current.Load()
 				return o.config, o.keys
 			})

@@ -12,6 +12,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/toolgate/toolgate"
+	"github.com/toolgate/toolgate/gate/inbox"
 	"github.com/toolgate/toolgate/workflow"
 	"github.com/toolgate/toolgate/workflow/plan"
 )
@@ -50,6 +51,8 @@ On SIGINT or SIGTERM, writes in flight finish, and the runs pass to another work
 	s.guard.registerLease(cmd)
 	return cmd
 }
+
+func (s *service) runs() inbox.Runs { return s.current.Load().runner }
 
 // work takes the runs of every agent that this process could act as.
 func (o *offering) work() {

@@ -48,7 +48,7 @@ type Run struct {
 	UpdatedAt time.Time `json:"updated_at"`
 	Steps     []Step    `json:"steps"`
 
-	// Output is the plan's, with secrets masked. It is nil unless the run has
+	// Output is the plan's, made from masked replies. It is nil unless the run has
 	// succeeded, and again once its retention has passed.
 	Output json.RawMessage `json:"output,omitzero"`
 }
@@ -130,4 +130,7 @@ type Filter struct {
 	Status Status
 	After  string // the id of the last run of the page before
 	Limit  int    // the default is 50
+
+	// Keep, if set, says which runs count. It must not use the store.
+	Keep func(*Run) bool
 }

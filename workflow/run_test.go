@@ -1,0 +1,302 @@
+package workflow_test
+
+import (
+	"fmt"
+	"net/http"
+	"os"
+	"path/filepath"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/toolgate/toolgate"
+	"github.com/toolgate/toolgate/gate"
+	"github.com/toolgate/toolgate/gate/guard"
+	"github.com/toolgate/toolgate/gate/policy"
+	"github.com/toolgate/toolgate/internal/store/storetest"
+	"github.com/toolgate/toolgate/workflow"
+	"github.com/toolgate/toolgate/workflow/runs"
+)
+
+func TestStepsPassValuesOnExactly(t *testing.T) {
+	const text = `
+steps:
+  - {id: numbers, action: numbers, args: {count: 600, size: 250}, pages: {items: "${body.data}", next: {from: "${body.next}"}}}
+  - {id: read, action: read, for_each: "${steps.numbers}", if: "${index % 299 == 0}", args: {name: "n${item}"}}
+  - {id: write, action: plain, for_each: "${steps.read}", if: "${item != null}", args: {name: same, note: "${item.big}"}}
+output: ["${steps.read[598].name}", "${steps.write[299].note}", "${size(steps.write)}"]`
+	onEachStore(t, func(w *world) {
+		run := w.start().run("a", text, runs.Succeeded)
+		assert.Equal(w, `["n598",12345678901234567890123,600]`, string(run.Output))
+		assert.Equal(w, "3 succeeded, 597 skipped", run.Steps[2].Tally())
+		assert.Equal(w, run.Output, w.start().run("a", text, runs.Succeeded).Output)
+		assert.Equal(w, counts{"same": 3}, w.Writes(), "items with equal arguments are all sent")
+		assert.Equal(w, counts{"n0": 1, "n299": 1, "n598": 1}, w.Reads())
+	})
+}
+
+func TestItemsRunInParallelUpToTheirBound(t *testing.T) {
+	w := newWorld(t, storetest.SQLite(t))
+	var inFlight, most atomic.Int32
+	full := make(chan struct{})
+	w.Set(func(out http.ResponseWriter, r *http.Request, next http.Handler) {
+		if n := inFlight.Add(1); n >= 3 && most.Swap(max(n, most.Load())) == 0 {
+			time.AfterFunc(50*time.Millisecond, func() { close(full) })
+		}
+		<-full
+		inFlight.Add(-1)
+		next.ServeHTTP(out, r)
+	})
+	w.start().run("a", each("read", ", parallel: 3", strings.Fields("a b c d e f g")...), runs.Succeeded)
+	assert.EqualValues(t, 3, most.Load())
+}
+
+func TestAHeldItemBlocksOnlyWhatNeedsIt(t *testing.T) {
+	const text = `
+steps:
+  - {id: first, action: plain, for_each: [held, free], args: {name: "${item}"}}
+  - {id: then, action: plain, after: [first], args: {name: then}}
+  - {id: apart, action: plain, args: {name: apart}}`
+	onEachStore(t, func(w *world) {
+		first := w.start()
+		first.run("a", text, runs.Waiting)
+		first.run("a", text, runs.Waiting)
+		assert.Equal(w, counts{"free": 1, "apart": 1}, w.Writes())
+		require.NoError(w, first.Runner.Close())
+
+		worker := w.start()
+		worker.work()
+		w.answer(1, gate.Approved)
+		worker.await("a", runs.Succeeded)
+		assert.Equal(w, counts{"free": 1, "apart": 1, "held": 1, "then": 1}, w.Writes())
+	})
+}
+
+func TestWhatIsRefusedIsNeverSent(t *testing.T) {
+	for _, status := range []gate.Status{gate.Rejected, gate.ChangesRequested} {
+		t.Run(string(status), func(t *testing.T) {
+			onEachStore(t, func(w *world) {
+				p := w.start()
+				stop, carryOn := each("plain", once, "held", "banned", "bad", "a"), each("plain", ", on_error: continue", "held", "banned", "b")
+				p.run("stop", stop, runs.Waiting)
+				p.run("continue", carryOn, runs.Waiting)
+				w.answer(2, status)
+				assert.Contains(w, p.run("stop", stop, runs.Failed).Error, "I said so.")
+				assert.JSONEq(w, `[null,null,{"name":"b"}]`, string(p.run("continue", carryOn, runs.Succeeded).Output))
+				assert.Equal(w, counts{"a": 1, "b": 1}, w.Writes())
+
+				again := p.run("again", stop, runs.Waiting)
+				assert.Equal(w, "1 succeeded, 2 failed, 1 held", again.Steps[0].Tally(), "a refusal frees its once")
+			})
+		})
+	}
+}
+
+func TestOnceHoldsAcrossRunsAndWithinOne(t *testing.T) {
+	onEachStore(t, func(w *world) {
+		p, text := w.start(), each("plain", once, "a", "a", "held", "held", "a")
+		p.run("first", text, runs.Waiting)
+		p.run("second", text, runs.Waiting)
+		assert.Equal(w, "first", p.items("second")[0].Other)
+		w.answer(1, gate.Approved)
+		assert.Equal(w, p.run("first", text, runs.Succeeded).Output, p.run("second", text, runs.Succeeded).Output)
+		assert.Equal(w, counts{"a": 1, "held": 1}, w.Writes())
+
+		other := w.start(func(o *guard.Options) {
+			o.Identity = func(*toolgate.Tool, *toolgate.Call) string { return "a live key" }
+		})
+		other.run("third", each("plain", once, "a"), runs.Succeeded)
+		p.run("fourth", each("keyed", once, "a"), runs.Succeeded)
+		assert.Equal(w, 3, w.Writes()["a"], "other credentials and other actions have keys of their own")
+	})
+}
+
+func TestAnUnknownOutcomeWaitsForAPerson(t *testing.T) {
+	onEachStore(t, func(w *world) {
+		w.Set(func(out http.ResponseWriter, _ *http.Request, _ http.Handler) { out.WriteHeader(http.StatusBadGateway) })
+		p, text := w.start(), each("plain", once+", on_error: continue", "done", "retry")
+		p.run("first", text, runs.Waiting)
+		w.Set(nil)
+		assert.Equal(w, "2 unknown", p.run("second", text, runs.Waiting).Steps[0].Tally())
+		assert.JSONEq(w, `{"name":"done"}`, p.items("first")[0].Args)
+
+		done := workflow.Resolution{Step: "s", Result: []byte(`{"id": 7}`)}
+		require.NoError(w, p.Resolve(w.Context(), "first", done))
+		require.Error(w, p.Resolve(w.Context(), "second", workflow.Resolution{Step: "s", Retry: true}), "the first word stands")
+		require.NoError(w, p.Resolve(w.Context(), "second", workflow.Resolution{Step: "s", Index: 1, Retry: true}))
+		for _, id := range []string{"first", "second"} {
+			assert.JSONEq(w, `[{"id":7},{"name":"retry"}]`, string(p.run(id, text, runs.Succeeded).Output))
+		}
+		assert.Equal(w, counts{"retry": 1}, w.Writes())
+	})
+}
+
+func TestACancelledRunsCallsAreNeverSent(t *testing.T) {
+	onEachStore(t, func(w *world) {
+		p, text := w.start(), each("plain", once, "held")
+		p.run("a", text, runs.Waiting)
+		threads := check(p.Cancel(w.Context(), "a"))
+		w.answer(1, gate.Approved)
+
+		_, err := p.agent.Guard.Resume(w.Context(), p.agent.Tools, threads[0])
+		require.ErrorIs(w, err, guard.ErrNoSuchThread, "nor is it among those that SendApproved sends")
+		p.run("a", text, runs.Cancelled)
+		p.run("b", text, runs.Waiting)
+		assert.Len(w, w.threads(gate.PendingReview), 1, "its once is free, and its approval is not")
+		assert.Empty(w, w.Writes())
+	})
+}
+
+func TestCancellingStopsARunBetweenWrites(t *testing.T) {
+	onEachStore(t, func(w *world) {
+		p := w.start()
+		w.Set(func(out http.ResponseWriter, r *http.Request, next http.Handler) {
+			check(p.Cancel(w.Context(), "a"))
+			next.ServeHTTP(out, r)
+		})
+		run := p.run("a", each("plain", ", parallel: 1", "a", "b", "c"), runs.Cancelled)
+		assert.Equal(w, counts{"a": 1}, w.Writes())
+		assert.Equal(w, "1 succeeded, 2 to do", run.Steps[0].Tally())
+	})
+}
+
+func TestWhatIsDownOnlyDelaysARun(t *testing.T) {
+	refuse := func(status int) func(http.ResponseWriter, *http.Request, http.Handler) {
+		return func(out http.ResponseWriter, _ *http.Request, _ http.Handler) {
+			out.Header().Set("Retry-After", "3600") // spares the test the call's own retries
+			out.WriteHeader(status)
+		}
+	}
+	for name, c := range map[string]struct {
+		action, item string
+		breaks       func(*world)
+	}{
+		"the gate":          {"plain", "a", func(w *world) { w.front.Set(refuse(http.StatusUnauthorized)) }},
+		"a read":            {"read", "a", func(w *world) { w.Set(refuse(http.StatusServiceUnavailable)) }},
+		"an approved write": {"plain", "held", func(w *world) { w.Set(refuse(http.StatusTooManyRequests)) }},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			w := newWorld(t, storetest.SQLite(t))
+			p, text := w.start(), each(c.action, "", c.item)
+			if c.item == "held" {
+				p.run("a", text, runs.Waiting)
+				w.answer(1, gate.Approved)
+			}
+			c.breaks(w)
+			assert.NotEmpty(t, p.run("a", text, runs.Delayed).Error)
+			w.Set(nil)
+			w.front.Set(nil)
+			p.run("a", text, runs.Succeeded)
+			assert.Equal(t, 1, w.Writes()[c.item]+w.Reads()[c.item])
+		})
+	}
+}
+
+func TestALapsedApprovalIsAskedForAgain(t *testing.T) {
+	w := newWorld(t, storetest.SQLite(t))
+	p, text := w.start(), each("plain", "", "held")
+	p.run("a", text, runs.Waiting)
+	w.answer(1, gate.Approved)
+	w.ahead.Store(int64(25 * time.Hour))
+	p.run("a", text, runs.Waiting)
+	assert.Empty(t, w.Writes())
+	w.answer(1, gate.Approved)
+	p.run("a", text, runs.Succeeded)
+}
+
+func TestHeldPagesAreEachReadOnce(t *testing.T) {
+	const text = `steps: [{id: s, action: numbers, args: {count: 4, size: 2}, pages: {items: "${body.data}", next: {from: "${body.next}"}}}]
+output: ${steps.s}`
+	w := newWorld(t, storetest.SQLite(t))
+	w.govern(policy.Entry{Tools: []string{"numbers"}})
+	p := w.start(func(o *guard.Options) { o.Ask = func(*toolgate.Call) bool { return true } })
+	for range 2 {
+		p.run("a", text, runs.Waiting)
+		w.answer(1, gate.Approved)
+	}
+	assert.Equal(t, `[0,1,2,3]`, string(p.run("a", text, runs.Succeeded).Output))
+}
+
+func TestSecretsAreNeitherStoredNorPassedOnAsAMarker(t *testing.T) {
+	const text = `
+steps:
+  - {id: r, action: read, args: {name: a}}
+  - {id: w, action: plain, args: {name: held, note: "is ${steps.r.client_secret}"}}
+  - {id: key, action: plain, once: "${steps.r.client_secret}", args: {name: a}}
+  - {id: literal, action: plain, args: {name: "[redacted]"}}
+  - {id: waits, action: keyed, args: {name: held}}`
+	w := newWorld(t, storetest.SQLite(t))
+	p := w.start()
+	p.agent.Tools = w.tools(toolgate.Settings{Auth: toolgate.Auth{Bearer: "hunter2-of-the-agent"}})
+	p.run("a", text, runs.Waiting)
+	for _, item := range p.items("a")[:2] {
+		assert.Contains(t, item.Message, "redact setting")
+	}
+	assert.Equal(t, counts{"[redacted]": 1}, w.Writes())
+	files := check(filepath.Glob(w.store + "*"))
+	require.Contains(t, files, w.store+"-steps")
+	for _, file := range files {
+		assert.NotContains(t, string(check(os.ReadFile(file))), "hunter2", file)
+		assert.EqualValues(t, 0o600, check(os.Stat(file)).Mode().Perm(), file)
+	}
+
+	p.agent.Tools = w.tools(toolgate.Settings{Redact: []string{"!client_secret"}})
+	assert.Equal(t, "1 held", p.run("b", text, runs.Waiting).Steps[1].Tally())
+}
+
+func TestRetentionLeavesOnlyWhatPreventsRepeats(t *testing.T) {
+	onEachStore(t, func(w *world) {
+		text := each("plain", once, "a")
+		w.start(func(o *guard.Options) { o.Retention = time.Millisecond }).run("a", text, runs.Succeeded)
+		time.Sleep(2 * time.Millisecond)
+		p := w.start()
+		require.Eventually(w, func() bool { return len(p.items("a")) == 0 }, time.Minute, 10*time.Millisecond)
+		assert.Nil(w, p.run("a", text, runs.Succeeded).Output)
+		assert.JSONEq(w, `[{"name":"a"}]`, string(p.run("b", text, runs.Succeeded).Output))
+		assert.Equal(w, counts{"a": 1}, w.Writes())
+	})
+}
+
+func TestARunStaysWithinWhatItBeganWith(t *testing.T) {
+	const text = `steps: [{id: s, action: plain, for_each: %s, account: "${item}", args: {name: "${item}"}}]`
+	w := newWorld(t, storetest.SQLite(t))
+	all := w.tools(toolgate.Settings{Accounts: []toolgate.Account{{ID: "eu"}, {ID: "us"}}})
+	narrow, both := w.start(), workflow.Request{ID: "a", Plan: parse(fmt.Sprintf(text, "[eu, us]"))}
+	narrow.agent.Tools = all.OnlyAccounts("eu")
+	check(narrow.Start(t.Context(), narrow.agent, both))
+
+	for name, stranger := range map[string]workflow.Agent{
+		"agent":       {Guard: w.start(func(o *guard.Options) { o.Agent = "other" }).agent.Guard, Tools: all},
+		"credentials": {Guard: w.start(func(o *guard.Options) { o.Identity = func(*toolgate.Tool, *toolgate.Call) string { return "x" } }).agent.Guard, Tools: all},
+		"tools":       {Guard: narrow.agent.Guard, Tools: check(all.Filter("read"))},
+		"account":     {Guard: narrow.agent.Guard, Tools: all.OnlyAccounts("us")},
+		"base URL":    {Guard: narrow.agent.Guard, Tools: w.tools(toolgate.Settings{Accounts: []toolgate.Account{{ID: "eu", BaseURL: w.URL + "/live"}}})},
+	} {
+		_, err := narrow.Run(t.Context(), stranger, both)
+		require.ErrorIs(t, err, workflow.ErrOutOfReach, name)
+		narrow.Work(func(string) *workflow.Agent { return &stranger })
+	}
+	wide := w.start()
+	wide.agent.Tools = all
+	wide.run("other", fmt.Sprintf(text, "[]"), runs.Succeeded)
+	assert.Equal(t, runs.Ready, check(wide.Get(t.Context(), "a")).Status, "nobody else has taken it")
+	wide.work()
+	wide.await("a", runs.Failed)
+	assert.Equal(t, counts{"eu": 1}, w.Writes())
+}
+
+func TestTheGateIsSkippedOnlyIfBothGuardsWouldSkipIt(t *testing.T) {
+	w := newWorld(t, storetest.SQLite(t))
+	strict, lax, text := w.start(), w.start(askNothing), each("plain", "", "held")
+	for id, pair := range map[string][2]*process{"a": {strict, lax}, "b": {lax, strict}} {
+		check(pair[0].Start(t.Context(), pair[0].agent, workflow.Request{ID: id, Plan: parse(text)}))
+		pair[1].run(id, text, runs.Waiting)
+	}
+	assert.Empty(t, w.Writes())
+	lax.run("c", text, runs.Succeeded)
+}

@@ -1,0 +1,197 @@
+package workflow_test
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"fmt"
+	"io"
+	"maps"
+	"net/http"
+	"net/http/httptest"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/toolgate/toolgate/gate"
+	"github.com/toolgate/toolgate/gate/policy"
+	"github.com/toolgate/toolgate/internal/runtest"
+	"github.com/toolgate/toolgate/internal/store"
+	"github.com/toolgate/toolgate/internal/store/storetest"
+	"github.com/toolgate/toolgate/workflow"
+	"github.com/toolgate/toolgate/workflow/runs"
+)
+
+// point is a moment in a call: just before or after the server handles a request to a path.
+type point struct {
+	path  string
+	after bool
+}
+
+// freeze runs a plan until a point, and then takes the run from its process, which to
+// everyone else is the same as a crash. thaw lets that process go on, and waits for it.
+func (w *world) freeze(id, text string, at point) (thaw func()) {
+	reached, released := make(chan struct{}), make(chan struct{})
+	var first atomic.Bool
+	hook := runtest.Hook(func(out http.ResponseWriter, r *http.Request, next http.Handler) {
+		if !strings.HasSuffix(r.URL.Path, at.path) || !first.CompareAndSwap(false, true) {
+			next.ServeHTTP(out, r)
+			return
+		}
+		r.Body = io.NopCloser(bytes.NewReader(check(io.ReadAll(r.Body))))
+		reply := httptest.NewRecorder()
+		handle := sync.OnceFunc(func() { next.ServeHTTP(reply, r) })
+		if at.after {
+			handle()
+		}
+		close(reached)
+		<-released
+		handle()
+		maps.Copy(out.Header(), reply.Header())
+		out.WriteHeader(reply.Code)
+		_, _ = reply.Body.WriteTo(out)
+	})
+	w.Set(hook)
+	w.front.Set(hook)
+	p := w.start()
+	ctx, cancel := context.WithCancel(w.Context())
+	var running sync.WaitGroup
+	running.Go(func() { _, _ = p.Run(ctx, p.agent, workflow.Request{ID: id, Plan: parse(text)}) })
+	thaw = sync.OnceFunc(func() {
+		close(released)
+		running.Wait()
+		assert.NoError(w, p.agent.Guard.Close())
+	})
+	w.Cleanup(thaw)
+	<-reached
+	w.tamper(func(tx *store.Tx) { tx.Exec(`UPDATE runs SET owner = 'nobody', due_at = 1 WHERE id = $1`, id) })
+	cancel()
+	return thaw
+}
+
+func (w *world) editCalls(edit func(record map[string]any)) {
+	w.tamper(func(tx *store.Tx) {
+		for _, id := range check(store.Column[string](tx.Reader, `SELECT id FROM run_calls`)) {
+			var record map[string]any
+			check(tx.Get(`SELECT state FROM run_calls WHERE id = $1`, store.Args{id}, store.JSON(&record)))
+			edit(record)
+			tx.Exec(`UPDATE run_calls SET state = $2 WHERE id = $1`, id, check(json.Marshal(record)))
+		}
+	})
+}
+
+// onlyOne has room for one write, so a run that was charged twice fails.
+func onlyOne() policy.Entry {
+	entry := byName
+	entry.Limits = []policy.Limit{{Max: "1", Per: time.Hour, Then: policy.Reject}}
+	return entry
+}
+
+func TestATakeoverAtAnyPointWritesOnce(t *testing.T) {
+	t.Parallel()
+	for _, name := range []string{"allowed", "held"} {
+		for _, action := range []string{"plain", "keyed"} {
+			for _, path := range []string{"/calls", "/validate", "/" + action, "/outcomes"} {
+				for _, after := range []bool{false, true} {
+					if name == "allowed" && path == "/validate" {
+						continue
+					}
+					t.Run(fmt.Sprintf("%s %s at %s after=%v", name, action, path[1:], after), func(t *testing.T) {
+						t.Parallel()
+						takeOver(newWorld(t, storetest.SQLite(t)), action, name, point{path, after})
+					})
+				}
+			}
+		}
+	}
+}
+
+func takeOver(w *world, action, name string, at point) {
+	w.govern(onlyOne())
+	heir, text := w.start(), each(action, once, name)
+	approve := func() {
+		if name == "held" {
+			heir.run("a", text, runs.Waiting)
+			w.answer(1, gate.Approved)
+		}
+	}
+	if at.path != "/calls" {
+		approve()
+	}
+	thaw := w.freeze("a", text, at)
+	if at.path == "/calls" {
+		approve()
+	}
+	if at.path == "/plain" { // only a write with no key, in flight, is in doubt
+		assert.Equal(w, "1 unknown", heir.run("a", text, runs.Waiting).Steps[0].Tally())
+		thaw() // and its sender's answer counts, however late
+	}
+	run := heir.run("a", text, runs.Succeeded)
+	thaw()
+	assert.JSONEq(w, `[{"name":"`+name+`"}]`, string(run.Output))
+	assert.Equal(w, counts{name: 1}, w.Writes())
+	if name == "held" {
+		threads := w.threads("")
+		require.Len(w, threads, 1)
+		assert.EqualValues(w, "succeeded", check(check(w.gate.Load().Client("agent")).GetDecision(w.Context(), gate.Query{ThreadID: threads[0]})).Outcome)
+	}
+}
+
+func TestRecoveryRereadsNoCheckpointedItem(t *testing.T) {
+	onEachStore(t, func(w *world) {
+		text := each("read", ", parallel: 1", "a", "b", "c", "d")
+		w.freeze("a", text, point{"/read/c", true})
+		w.start().run("a", text, runs.Succeeded)
+		assert.Equal(w, counts{"a": 1, "b": 1, "c": 2, "d": 1}, w.Reads())
+	})
+}
+
+func TestAKeyIsNotTrustedAfterADay(t *testing.T) {
+	w, text := newWorld(t, storetest.SQLite(t)), each("keyed", "", "a")
+	w.freeze("a", text, point{"/keyed", false})
+	w.editCalls(func(record map[string]any) { record["since"] = time.Now().Add(-24 * time.Hour).UnixMilli() })
+	assert.Equal(t, "1 unknown", w.start().run("a", text, runs.Waiting).Steps[0].Tally())
+	assert.Empty(t, w.Writes())
+}
+
+func TestANewerBanOutranksPermissionThatACrashLeftUnused(t *testing.T) {
+	for name, at := range map[string]point{"allowed": {"/calls", true}, "held": {"/validate", true}} {
+		w, text := newWorld(t, storetest.SQLite(t)), each("keyed", "", name)
+		if name == "held" {
+			w.start().run("a", text, runs.Waiting)
+			w.answer(1, gate.Approved)
+		}
+		thaw := w.freeze("a", text, at)
+		w.govern(policy.Entry{Tools: []string{"keyed"}, Default: policy.Reject})
+		w.start().run("a", text, runs.Failed)
+		thaw()
+		assert.Empty(t, w.Writes())
+	}
+}
+
+func TestStoredStateGrantsNothing(t *testing.T) {
+	for name, edit := range map[string]func(map[string]any){
+		"it was never asked about": func(r map[string]any) { r["unasked"], r["thread"] = true, "" },
+		"it has left before":       func(r map[string]any) { r["leaving"], r["since"], r["sends"] = true, time.Now().UnixMilli(), 1 },
+		"another thread":           func(r map[string]any) { r["thread"] = "THR-INVENTED" },
+	} {
+		t.Run(name, func(t *testing.T) {
+			w, text := newWorld(t, storetest.SQLite(t)), each("keyed", "", "held")
+			p := w.start()
+			p.run("a", text, runs.Waiting)
+			w.editCalls(edit)
+			w.tamper(func(tx *store.Tx) {
+				tx.Exec(`UPDATE runs SET due_at = 1`)
+				tx.Exec(`UPDATE run_items SET status = 'ready'`)
+				tx.Exec(`UPDATE run_data SET terms = CAST(replace(terms, '"tool":', '"unasked":true,"tool":') AS BLOB)`)
+			})
+			assert.NotEqual(t, runs.Succeeded, check(p.Resume(t.Context(), p.agent, workflow.Request{ID: "a"})).Status)
+			assert.Empty(t, w.Writes())
+		})
+	}
+}
