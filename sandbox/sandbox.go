@@ -20,6 +20,11 @@ var (
 	HRIS []byte
 )
 
+// Onboard is a plan that moves new hires from the source ats to the source hris.
+//
+//go:embed onboard.yaml
+var Onboard []byte
+
 // Sandbox serves all three APIs.
 type Sandbox struct {
 	routes http.ServeMux

@@ -95,7 +95,8 @@ func (a *app) root() *cobra.Command {
 Data goes to stdout and messages to stderr. The exit status is 0 when done, 1 when
 the API failed or the gate refused, 2 when the usage, document or arguments were bad
 and nothing was sent, and 3 when a call waits for a person.`,
-		Example: `  toolgate tools --spec openapi.yaml
+		Example: `  toolgate demo
+  toolgate tools --spec openapi.yaml
   toolgate call --spec openapi.yaml getOrder --args '{"id": "o-1001"}'
   toolgate serve --spec openapi.yaml --bearer-env API_KEY`,
 		Version:           version(),
@@ -108,7 +109,7 @@ and nothing was sent, and 3 when a call waits for a person.`,
 	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
 		return fmt.Errorf("%w; see '%s --help'", err, cmd.CommandPath())
 	})
-	root.AddCommand(a.initCommand(), a.checkCommand())
+	root.AddCommand(a.demoCommand(), a.initCommand(), a.checkCommand())
 	root.AddCommand(a.toolsCommand(), a.callCommand(), a.searchCommand(), a.planCommand(), a.serveCommand(), a.runCommand(), a.runsCommand(), a.workerCommand(), a.inboxCommand(), a.gateCommand(), keyCommand(), versionCommand())
 	return root
 }

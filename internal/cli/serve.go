@@ -45,8 +45,9 @@ type service struct {
 	limits        rateLimits
 
 	logger   *slog.Logger
-	inbox    string // its URL, if this process serves it
-	public   bool   // it listens beyond loopback
+	ready    func(origin string) // if set, it is told of the listener in place of the log
+	inbox    string              // its URL, if this process serves it
+	public   bool                // it listens beyond loopback
 	server   atomic.Pointer[mcpserver.Server]
 	current  atomic.Pointer[offering]
 	retiring sync.WaitGroup
@@ -129,7 +130,11 @@ func (s *service) run(cmd *cobra.Command) (err error) {
 			})
 			routes.Handle("/", checkHost(limited, s.public, s.hosts))
 		}
-		s.logger.Info("serving MCP at " + originOf(listener) + "/mcp")
+		if s.ready != nil {
+			s.ready(originOf(listener))
+		} else {
+			s.logger.Info("serving MCP at " + originOf(listener) + "/mcp")
+		}
 		ping := func(ctx context.Context) error { return s.current.Load().first.Ping(ctx) }
 		err = serveHTTP(ctx, listener, s.health.routes(routes, ping, s.logger), func(ctx context.Context) error {
 			if local := s.localGate(); local != nil {
