@@ -45,6 +45,7 @@ No tool is called. The exit status is 2 if there is an error.`,
 			c := checkup{loaded: l, out: cmd.OutOrStdout(), tools: l.catalog.Tools()}
 			c.sources()
 			c.agents()
+			c.passes(errors.Join(l.checkWorkflows(), sources.checkDiscovered(l)))
 			c.passes(c.checkWorkflows())
 			c.gate(cmd.Context())
 			tally := english.Plural(c.errors, "error", "") + ", " + english.Plural(c.warnings, "warning", "")
