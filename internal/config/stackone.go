@@ -43,10 +43,14 @@ func (s Source) checkStackOne(fail func(error, ...string)) {
 	fail(checkGlobs(s.StackOne.Actions), "stackone", "actions")
 }
 
-// stackOneLoader needs every secret even to list the tools. While one is lacking, the source is down.
+// down is a source that needs a secret even to list its tools, and lacks it.
+func down(lacking error) catalog.Loader {
+	return catalog.LoaderFunc(func(context.Context) (*toolgate.Set, error) { return nil, lacking })
+}
+
 func (f *File) stackOneLoader(s *StackOne, settings toolgate.Settings, lacking error) (catalog.Loader, error) {
 	if lacking != nil {
-		return catalog.LoaderFunc(func(context.Context) (*toolgate.Set, error) { return nil, lacking }), nil
+		return down(lacking), nil
 	}
 	options := stackone.Options{
 		APIKey: settings.Auth.APIKey, BaseURL: settings.BaseURL, AccountIDs: s.AccountIDs, PrivateAccounts: s.PrivateAccounts,
