@@ -131,11 +131,12 @@ func TestALargeCatalogIsSearchedWithinABudget(t *testing.T) {
 		document += fmt.Sprintf("  /w%d: {get: {operationId: listWidgets%[1]d, description: %s}}\n", i, strings.Repeat("Widgets. ", 500))
 	}
 	document += "components:" + components
-	_, model, err := ask(hris([]byte(document)), planner.Request{Input: "widgets"}, `{"search": ["give a task"]}`, good)
+	_, model, err := ask(hris([]byte(document)), planner.Request{Input: "widgets"}, `{"search": ["give a task", "listWidgets0"]}`, good)
 	require.NoError(t, err)
 	assert.Less(t, len(model.heard[0]), 64<<10)
 	assert.NotContains(t, model.heard[0], "createTask")
 	assert.Contains(t, model.heard[1], "## createTask (write)")
+	assert.Contains(t, model.heard[1], "## listWidgets0 (read)")
 }
 
 func TestTheExampleInTheInstructionsParses(t *testing.T) {

@@ -98,7 +98,7 @@ func (s *session) answer(ctx context.Context, reply string) (_ *plan.Plan, next 
 			used = append(used, tool)
 		}
 	}
-	return nil, next + s.detail(used), err
+	return nil, next + s.detail(used, turnBudget), err
 }
 
 func errorsFirst(a, b plan.Finding) int {

@@ -1,6 +1,7 @@
 package planner
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"regexp"
@@ -18,14 +19,14 @@ import (
 // What one turn shows of the catalog.
 const (
 	turnBudget  = 48 << 10 // bytes of actions in detail
-	inputBudget = 4 << 10  // for each
-	replyBudget = 2 << 10
+	glance      = 4 << 10  // for one action's arguments; its reply gets half as much
+	closeLook   = 24 << 10 // the same, for an action that the model asks for by name
 	mostDetails = 12
 	mostNames   = 60 // the others, by name and summary
 	mostQueries = 8
 )
 
-// shelf shows a model the actions in scope, each in detail at most once.
+// shelf shows a model the actions in scope. It repeats none that is not asked for by name.
 type shelf struct {
 	tools *toolgate.Set
 	index *search.Index
@@ -44,24 +45,31 @@ func (s *shelf) candidates(ctx context.Context, goal string) string {
 	if total <= mostNames {
 		found = slices.AppendSeq(found, s.tools.All())
 	}
-	return fmt.Sprintf("There are %d actions. The likeliest follow.\n\n", total) + s.show(found)
+	return fmt.Sprintf("There are %d actions. The likeliest follow.\n\n", total) + s.show(found, turnBudget)
 }
 
 func (s *shelf) search(ctx context.Context, queries []string) string {
-	if shown := s.show(s.find(ctx, queries[:min(len(queries), mostQueries)])); shown != "" {
-		return shown
+	var named []*toolgate.Tool
+	var phrases []string
+	for _, query := range queries[:min(len(queries), mostQueries)] {
+		if tool := s.tools.Lookup(query); tool != nil {
+			named = append(named, tool)
+		} else {
+			phrases = append(phrases, query)
+		}
 	}
-	return "That found no action beyond those shown."
+	text := ""
+	for _, tool := range named {
+		text += describe(tool, closeLook/len(named))
+		s.shown[tool.Name()] = true
+	}
+	return cmp.Or(text+s.show(s.find(ctx, phrases), turnBudget-len(text)), "That found no action beyond those shown.")
 }
 
 // find takes each query's best, then each one's second best, and so on.
 func (s *shelf) find(ctx context.Context, queries []string) (found []*toolgate.Tool) {
 	var rankings [][]search.Hit
 	for _, query := range queries {
-		if named := s.tools.Lookup(query); named != nil {
-			found = append(found, named)
-			continue
-		}
 		rankings = append(rankings, s.index.Search(ctx, search.Query{Phrasings: []string{query}, Top: mostNames, Scope: s.tools}))
 	}
 	for rank := range mostNames {
@@ -74,8 +82,8 @@ func (s *shelf) find(ctx context.Context, queries []string) (found []*toolgate.T
 	return found
 }
 
-func (s *shelf) show(tools []*toolgate.Tool) string {
-	text := s.detail(tools)
+func (s *shelf) show(tools []*toolgate.Tool, budget int) string {
+	text := s.detail(tools, budget)
 	var lines []string
 	for _, tool := range tools {
 		if line := headline(tool, 100); !s.shown[tool.Name()] && len(lines) < mostNames && !slices.Contains(lines, line) {
@@ -94,15 +102,15 @@ func headline(tool *toolgate.Tool, limit int) string {
 }
 
 // detail describes the first of the tools that have not been shown.
-func (s *shelf) detail(tools []*toolgate.Tool) string {
+func (s *shelf) detail(tools []*toolgate.Tool, budget int) string {
 	var out strings.Builder
 	count := 0
 	for _, tool := range tools {
 		if s.shown[tool.Name()] {
 			continue
 		}
-		text := describe(tool)
-		if count++; count > mostDetails || out.Len()+len(text) > turnBudget {
+		text := describe(tool, glance)
+		if count++; count > mostDetails || out.Len()+len(text) > budget {
 			break
 		}
 		out.WriteString(text)
@@ -111,7 +119,7 @@ func (s *shelf) detail(tools []*toolgate.Tool) string {
 	return out.String()
 }
 
-func describe(tool *toolgate.Tool) string {
+func describe(tool *toolgate.Tool, budget int) string {
 	text := "## " + headline(tool, 500) + "\n"
 	input, err := oneAccount(tool).InputSchema()
 	if err != nil {
@@ -128,5 +136,5 @@ func describe(tool *toolgate.Tool) string {
 	if accounts != nil {
 		text += "accounts: " + words.List(accounts, 20) + "\n"
 	}
-	return fmt.Sprintf("%sargs: %s\nreply: %s\n\n", text, schema.Fold(input, inputBudget), schema.ShapeOf(tool.ReplySchema()).Sketch(replyBudget))
+	return fmt.Sprintf("%sargs: %s\nreply: %s\n\n", text, schema.Fold(input, budget), schema.ShapeOf(tool.ReplySchema()).Sketch(budget/2))
 }
