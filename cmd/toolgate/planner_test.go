@@ -93,10 +93,15 @@ func TestAModelPlansOnboardingOnce(t *testing.T) {
 
 	assert.Equal(t, toolgate(env, 0, withModel...), toolgate(nil, 0, plan...), "a cached plan needs no model and no key")
 	assert.Contains(t, toolgate(nil, 0, "plan", "check", "onboard"), "3. employees: WRITE hris_createEmployee")
-	assert.Len(t, heard(), 2)
 	assert.Zero(t, calls.Load(), "planning called an API")
+	for range 2 {
+		assert.Contains(t, toolgate(env, 0, "run", "onboard", "--allow", "hris_createEmployee"), `"e-3"`)
+		assert.Len(t, apis.Employees(), 3)
+	}
+	assert.Len(t, heard(), 2)
 
 	write(t, filepath.Join(dir, "hris.yaml"), strings.Replace(string(sandbox.HRIS), "minLength: 1", "minLength: 2", 1))
 	assert.Contains(t, toolgate(nil, 2, "plan", "check", "onboard"), "the schema of hris_createEmployee has changed")
+	assert.Contains(t, toolgate(nil, 2, "run", "onboard"), "the schema of hris_createEmployee has changed")
 	assert.Contains(t, toolgate(nil, 2, plan...), "the cached plan is stale")
 }

@@ -134,6 +134,8 @@ func TestTextStaysText(t *testing.T) {
 	assert.Contains(t, p.Describe(tools), `about     \u001b[2J\u000a2. fake`)
 	assert.NotContains(t, p.Describe(tools), "\u202e")
 	assert.Regexp(t, `^flowchart TD\n  s1\{\{"end<br>WRITE pay<br>if [\w #;.]+"\}\}\n$`, p.Mermaid(tools))
+	p = must(plan.Parse("p.yaml", []byte(`steps: [{id: a, action: pay, account: "fa:fa-car $$x"}]`)))
+	assert.Contains(t, p.Mermaid(tools), "as fa#58;<wbr>fa-car #36;<wbr>#36;<wbr>x")
 }
 
 // TestOnboardingOnStackOne needs STACKONE_SPECS to name a folder with StackOne's ats.json and hris.json.

@@ -123,5 +123,6 @@ func mermaidText(text string) string {
 			fmt.Fprintf(&out, "#%d;", r)
 		}
 	}
-	return out.String()
+	// Icons (fa:fa-car) and formulas ($$x$$) are found even among entities, but not across a tag.
+	return strings.NewReplacer("#58;fa-", "#58;<wbr>fa-", "#36;#36;", "#36;<wbr>#36;<wbr>").Replace(out.String())
 }
