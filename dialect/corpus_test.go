@@ -10,6 +10,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"sync"
 	"testing"
 
@@ -94,9 +95,8 @@ func checkOperation(t *testing.T, tool *toolgate.Tool, count func(string)) {
 				arguments = spellStrictly(d.Schema, d.Schema, rawjson.Trusted(arguments))
 			}
 			if err := modeltest.Fits(d.Schema, string(arguments)); err != nil {
-				assert.True(t, d.Strict, "%s: the %s schema refuses valid arguments: %v", tool.Name(), name, err)
-				t.Logf("%s: %s: %v", tool.Name(), want.OriginalArgs, err)
-				count("strict: examples that could not be spelled")
+				assert.True(t, d.Strict && strings.Contains(err.Error(), "is not a known field"), "%s: the %s schema refuses valid arguments: %v", tool.Name(), name, err)
+				count("strict: examples with undeclared fields")
 				continue
 			}
 			got, result := dryRun(t, variant.Format, options, tool, string(arguments))

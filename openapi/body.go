@@ -233,7 +233,7 @@ func (o *objectSchema) gather(n node, variant bool) {
 func (o *objectSchema) gatherProperties(properties node, variant bool) {
 	for name, value := range properties.Members() {
 		f, schema := o.field(name), properties.with(value)
-		hidden := isHidden(schema, toAPI)
+		hidden := withTraits(schema, func() bool { return isHidden(schema, toAPI) })
 		if !variant {
 			f.schemas, f.hidden, o.declared = append(f.schemas, schema), f.hidden || hidden, true
 		} else if !hidden && !slices.ContainsFunc(f.variants, func(n node) bool { return n.Raw() == schema.Raw() }) {

@@ -180,7 +180,7 @@ func (c *converter) mustInline(t *target, at place) bool {
 	inline := at.argument && kind != "" && kind != "object" && kind != "array" ||
 		at.role&asFormBody != 0 ||
 		at.role&asField != 0 && c.body.isFile(t.node) ||
-		len(at.omitted) > 0 && t.traitsFor(c.direction).demandsAny(at.omitted)
+		len(at.omitted) > 0 && withTraits(t.node, func() *traits { return t.traitsFor(c.direction) }).demandsAny(at.omitted)
 	if inline {
 		c.inlined++
 	}
@@ -189,7 +189,7 @@ func (c *converter) mustInline(t *target, at place) bool {
 
 func (c *converter) writeKeywords(dst []byte, n node, s survey, at place) []byte {
 	if s.hasFields {
-		at.omitted = slices.Concat(at.omitted, traitsOf(n, c.direction).omitted)
+		at.omitted = slices.Concat(at.omitted, withTraits(n, func() traits { return traitsOf(n, c.direction) }).omitted)
 	}
 	var types typeSet
 	if at.role&asRules == 0 {

@@ -25,6 +25,8 @@ type definition struct {
 }
 
 func (t *target) definition(to direction) *definition {
+	t.file.document.mu.Lock()
+	defer t.file.document.mu.Unlock()
 	if t.definitions[to] == nil {
 		t.definitions[to] = &definition{name: t.definitionName(), target: t}
 	}
@@ -54,8 +56,23 @@ func (c *converter) finish(schema []byte) ([]byte, error) {
 	if len(c.uses) == 0 || c.err != nil {
 		return schema, c.err
 	}
+	reached, size, err := c.reach()
+	if err != nil {
+		return nil, err
+	}
+	const opening = `,"$defs":{`
+	schema = append(slices.Grow(schema[:len(schema)-1], len(opening)+size+len("}}")), opening...)
+	for _, d := range reached {
+		schema = append(rawjson.AppendComma(schema), d.member...)
+	}
+	return append(schema, "}}"...), nil
+}
+
+// reach returns the definitions that the schema uses, at any depth. They are converted, and change no more.
+func (c *converter) reach() (reached []*definition, size int, _ error) {
+	c.document.definitionsMu.Lock()
+	defer c.document.definitionsMu.Unlock()
 	c.document.visit++
-	var reached []*definition
 	reach := func(definitions []*definition) {
 		for _, d := range definitions {
 			if d.visit != c.document.visit {
@@ -64,8 +81,6 @@ func (c *converter) finish(schema []byte) ([]byte, error) {
 		}
 	}
 	reach(c.uses)
-	const opening = `,"$defs":{`
-	size := len(opening) + len("}}")
 	var scratch []byte
 	for i := 0; i < len(reached); i++ {
 		d := reached[i]
@@ -75,16 +90,12 @@ func (c *converter) finish(schema []byte) ([]byte, error) {
 			d.member, d.uses, d.err = slices.Clone(scratch), own.uses, own.err
 		}
 		if d.err != nil {
-			return nil, d.err
+			return nil, 0, d.err
 		}
 		size += len(d.member) + len(",")
 		reach(d.uses)
 	}
-	schema = append(slices.Grow(schema[:len(schema)-1], size), opening...)
-	for _, d := range reached {
-		schema = append(rawjson.AppendComma(schema), d.member...)
-	}
-	return append(schema, "}}"...), nil
+	return reached, size, nil
 }
 
 // isUnavailable tells a file that could not be fetched from a reference that is

@@ -48,12 +48,19 @@ type document struct {
 	open     opener
 	first    *operation
 
-	mu      sync.Mutex // guards the rest, and every file, target and definition
+	securitySchemes func() []scheme
+
+	// Operations are read in parallel, and lock only what they share. Whoever holds one
+	// of these locks may take those below it.
+	definitionsMu sync.Mutex // guards visit, and each definition but for its name
+	visit         int        // counts walks over definitions, so that none needs a set of its own
+
+	traitsMu sync.Mutex // guards each target's traits and hidden
+
+	mu      sync.Mutex // guards the rest, every file, and each target's definitions
 	files   map[string]*file
 	size    int
 	noticed map[string]bool
-	schemes []scheme
-	visit   int // counts walks over definitions, so that none needs a set of its own
 }
 
 func (a *api) newDocument(name string, location *url.URL, text string, open opener) (*document, error) {
@@ -71,6 +78,7 @@ func (a *api) newDocument(name string, location *url.URL, text string, open open
 	d.title = d.top["info"].Get("title").Text()
 	d.root = node{root, &file{document: d, location: location, root: root}}
 	d.files = map[string]*file{location.String(): d.root.file}
+	d.securitySchemes = sync.OnceValue(d.readSecuritySchemes)
 	return d, nil
 }
 
@@ -92,11 +100,16 @@ func (d *document) readVersion() error {
 	return fmt.Errorf(`%w: it has no "openapi" or "swagger" version at the top`, ErrNotOpenAPI)
 }
 
-// notice logs a flaw once. The caller holds mu, or is still loading.
+// notice logs a flaw once.
 func (d *document) notice(level slog.Level, message, where, reason string) {
 	logger := d.api.settings.Logger
+	if !logger.Enabled(context.Background(), level) {
+		return
+	}
+	d.mu.Lock()
+	defer d.mu.Unlock()
 	key := where + reason
-	if !logger.Enabled(context.Background(), level) || d.noticed[key] {
+	if d.noticed[key] {
 		return
 	}
 	if d.noticed == nil {

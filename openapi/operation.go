@@ -55,9 +55,6 @@ func parameterNames(list rawjson.Value) (names []string) {
 }
 
 func (o *operation) Input() (toolgate.Input, error) {
-	d := o.file.document
-	d.mu.Lock()
-	defer d.mu.Unlock()
 	s, err := o.readSignature()
 	if err != nil {
 		return toolgate.Input{}, o.flaw(err)
@@ -77,14 +74,11 @@ func (o *operation) flaw(err error) error {
 }
 
 func (o *operation) ReplySchema() json.RawMessage {
-	d := o.file.document
-	d.mu.Lock()
-	defer d.mu.Unlock()
 	mediaType, reply := o.successfulReply()
 	if !reply.Exists() || mediaType != "" && formatOf(mediaType) != asJSON {
 		return nil
 	}
-	c := converter{document: d, direction: fromAPI, where: o.String()}
+	c := converter{document: o.file.document, direction: fromAPI, where: o.String()}
 	if resolved, err := reply.resolve(); err == nil {
 		reply = resolved
 	}

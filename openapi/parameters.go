@@ -16,13 +16,15 @@ type parameter struct {
 	node
 	in, name, description string
 	required              bool
+	schema, content       rawjson.Value
 }
 
 // readParameters returns the path's parameters and the operation's, whose own win.
 func (o *operation) readParameters() ([]parameter, error) {
-	var parameters []parameter
-	position := map[[2]string]int{}
-	for _, list := range []node{o.item.parameters, o.at("parameters")} {
+	own := o.at("parameters")
+	most := o.item.parameters.Len() + own.Len()
+	parameters, position := make([]parameter, 0, most), make(map[[2]string]int, most)
+	for _, list := range []node{o.item.parameters, own} {
 		list, err := list.resolve()
 		if err != nil {
 			return nil, fmt.Errorf("parameters: %w", err)
@@ -52,6 +54,10 @@ func readParameter(n node) (p parameter, err error) {
 	}
 	for key, value := range p.Members() {
 		switch key {
+		case "schema":
+			p.schema = value
+		case "content":
+			p.content = value
 		case "in":
 			p.in = strings.ToLower(value.Text())
 		case "name":
@@ -104,8 +110,8 @@ func (s *signature) addParameters(o *operation, parameters []parameter) {
 
 func (s *signature) argumentOf(p parameter) argument {
 	a := argument{Param: toolgate.Param{In: p.in, Key: p.name, Required: p.required || p.in == "path"}, description: p.description}
-	schema := p.at("schema")
-	if content := p.at("content"); content.Exists() && !schema.Exists() {
+	schema := p.with(p.schema)
+	if content := p.with(p.content); content.Exists() && !schema.Exists() {
 		var media node
 		a.contentType, media = bestContent(content)
 		schema = media.at("schema")

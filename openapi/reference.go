@@ -71,6 +71,12 @@ func (n node) resolve() (node, error) {
 }
 
 func (f *file) follow(ref string) (*target, error) {
+	f.document.mu.Lock()
+	defer f.document.mu.Unlock()
+	return f.followLocked(ref)
+}
+
+func (f *file) followLocked(ref string) (*target, error) {
 	if t := f.targets[ref]; t != nil {
 		return t, nil
 	}
@@ -97,10 +103,10 @@ func (f *file) find(ref string) (*target, error) {
 		if err != nil {
 			return nil, err
 		}
-		return other.follow("#" + fragment)
+		return other.followLocked("#" + fragment)
 	}
 	if fragment != "" && fragment[0] != '/' {
-		return f.follow("#/" + fragment) // "#components/schemas/Pet" is a common slip
+		return f.followLocked("#/" + fragment) // "#components/schemas/Pet" is a common slip
 	}
 	value, pointer := f.root, ""
 	for _, step := range schema.Steps(fragment) {

@@ -39,8 +39,6 @@ func (o *operation) readPlan() (*plan, error) {
 		return p, nil
 	}
 	d := o.file.document
-	d.mu.Lock()
-	defer d.mu.Unlock()
 	s, err := o.readSignature()
 	if err != nil {
 		return nil, o.flaw(err)

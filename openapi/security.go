@@ -32,11 +32,7 @@ func (s scheme) carriedBy(in, name string) bool {
 	return s.kind == apiKey && s.in == in && (s.name == name || in == "header" && strings.EqualFold(s.name, name))
 }
 
-func (d *document) securitySchemes() []scheme {
-	if d.schemes != nil {
-		return d.schemes
-	}
-	d.schemes = []scheme{}
+func (d *document) readSecuritySchemes() (schemes []scheme) {
 	for id, value := range d.top["components"].Get("securitySchemes").Or(d.top["securityDefinitions"]).Members() {
 		object, _ := d.root.with(value).resolve() // one that cannot be read is unsupported
 		s := scheme{id: id, in: strings.ToLower(object.Get("in").Text()), name: object.Get("name").Text()}
@@ -48,9 +44,9 @@ func (d *document) securitySchemes() []scheme {
 		if kind == "apikey" && s.name != "" && (s.in == "header" || s.in == "query" || s.in == "cookie") {
 			s.kind = apiKey
 		}
-		d.schemes = append(d.schemes, s)
+		schemes = append(schemes, s)
 	}
-	return d.schemes
+	return schemes
 }
 
 // security is what one operation asks for.

@@ -20,6 +20,13 @@ type traits struct {
 
 var hidingKeyword = [directions]string{toAPI: "readOnly", fromAPI: "writeOnly"}
 
+// withTraits reads traits under their lock. A whole walk needs it, since a cycle finds unfinished ones.
+func withTraits[T any](n node, read func() T) T {
+	n.file.document.traitsMu.Lock()
+	defer n.file.document.traitsMu.Unlock()
+	return read()
+}
+
 // isHidden reports whether a property's schema, or any that it includes, leaves the property out.
 func isHidden(n node, to direction) bool {
 	var ref string
