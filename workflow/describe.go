@@ -17,7 +17,7 @@ func (r *Runner) Explain(ctx context.Context, run *runs.Run) string {
 		lines = append(lines, run.Error)
 	}
 	for _, item := range items {
-		if item.Status != runs.Succeeded && item.Status != runs.Skipped && item.Status != runs.Delayed {
+		if item.Status != runs.Succeeded && item.Status != runs.Delayed {
 			lines = append(lines, item.Name()+" "+item.Standing())
 		}
 	}

@@ -107,7 +107,7 @@ func (d *driver) runSteps() error {
 	var all sync.WaitGroup
 	for i, step := range d.plan.Steps {
 		s := &stage{driver: d, summary: &d.row.Steps[i], ended: make(chan struct{})}
-		s.stepCaller = stepCaller{step: step, tool: d.agent.Tools.Lookup(step.Action), accounts: d.terms.Grants[step.ID].Accounts, send: s.send}
+		s.stepCaller = stepCaller{runID: d.id, step: step, tool: d.agent.Tools.Lookup(step.Action), accounts: d.terms.Grants[step.ID].Accounts, send: s.send}
 		stages[step.ID] = s
 	}
 	for i, step := range d.plan.Steps {
@@ -171,6 +171,14 @@ func (s *stage) loadOutcomes() error {
 			counts[status]++
 			return true
 		}, &status, store.JSON(&o), &result)
+	for i, item := range s.items { // that an item is skipped can be worked out again, so it needs no checkpoint
+		if s.outcomes[i].Status == "" {
+			if call, _ := item.Call(); call.Skip { // an error is met again in its pass
+				s.outcomes[i].Status = runs.Skipped
+				counts[runs.Skipped]++
+			}
+		}
+	}
 	delete(counts, runs.Ready)
 	delete(counts, runs.Delayed)
 	s.mu.Lock()

@@ -5,6 +5,8 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"path"
+	"slices"
 	"time"
 
 	"github.com/toolgate/toolgate/gate/guard"
@@ -27,15 +29,38 @@ func (r *Runner) Cancel(ctx context.Context, id string) (threads []string, err e
 		if stored.Status.Ended() && stored.Status != runs.Cancelled {
 			return fmt.Errorf("the run %s has already %s", id, stored.Status)
 		}
-		if threads, err = guard.HeldThreads(tx.Reader, id); err != nil || stored.Status == runs.Cancelled {
+		var left []string
+		if threads, left, err = guard.Survey(tx.Reader, id); err != nil || stored.Status == runs.Cancelled {
 			return err
 		}
-		stored.Status, stored.Error = runs.Cancelled, ""
+		stored.Status, stored.Error = runs.Cancelled, unaccounted(tx, id, left)
 		stored.save(tx)
 		abandonItems(tx, id)
 		return nil
 	})
 	return threads, err
+}
+
+// unaccounted names the calls that have left and whose items do not say so, lest they be taken
+// for unsent. If the run's owner is alive, it records them before it lets go.
+func unaccounted(tx *store.Tx, id string, left []string) string {
+	var step string
+	var index int
+	recorded := map[string]bool{}
+	_ = tx.Each(`SELECT step, item FROM run_items WHERE run = $1 AND status IN ('succeeded', 'failed', 'unknown')`, store.Args{id}, func() bool { // a failure stops the turn
+		recorded[itemKey(id, step, index)] = true
+		return true
+	}, &step, &index)
+	var names []string
+	for _, call := range left {
+		if item, _ := path.Split(call); !recorded[item] {
+			names = append(names, path.Base(path.Dir(path.Dir(item)))+"["+path.Base(item)+"]")
+		}
+	}
+	if len(names) == 0 {
+		return ""
+	}
+	return "these had already been sent, and may have taken effect: " + words.List(slices.Compact(names), largestPass)
 }
 
 // abandonItems leaves an unknown item as it is, since its once may still need resolving.

@@ -7,6 +7,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"strconv"
 	"strings"
 
 	"github.com/toolgate/toolgate"
@@ -52,12 +53,16 @@ func (k kept) encode() json.RawMessage {
 
 // stepCaller makes the calls of one step's items, in a run or a dry run.
 type stepCaller struct {
+	runID    string
 	step     *plan.Step
 	tool     *toolgate.Tool
 	accounts []string
 	wary     bool // a result that it needs has been masked
 	send     func(context.Context, *toolgate.Tool, *toolgate.Call, guard.Step) (*toolgate.Result, error)
 }
+
+// itemKey begins the key of each of an item's calls, which ends in the number of its page.
+func itemKey(run, step string, index int) string { return fmt.Sprint(run, "/", step, "/", index, "/") }
 
 var errMasked = errors.New("it would use " + shape.Redacted + " in place of a secret from an earlier reply. Replies are stored " +
 	`masked; to pass that field on, exempt it in its source's redact setting, as in redact: ["!client_secret"]`)
@@ -84,7 +89,7 @@ func (c *stepCaller) call(ctx context.Context, item plan.Item) (o outcome, last 
 		if last.Select != "" {
 			return o, nil, fmt.Errorf("%s is for models; in a plan, select from steps.%s", last.SelectArgument, c.step.ID)
 		}
-		place := guard.Step{Key: fmt.Sprint(c.step.ID, "/", item.Index, "/", number), Label: o.Name()}
+		place := guard.Step{Key: itemKey(c.runID, c.step.ID, item.Index) + strconv.Itoa(number), Label: o.Name()}
 		if asked.Once != "" {
 			place.Once = fmt.Sprint(min(number, c.step.MaxPages), " ", asked.Once)
 		}
@@ -145,7 +150,7 @@ func (c *stepCaller) result(outcomes []outcome) (result json.RawMessage, masked 
 }
 
 func (s *stage) send(ctx context.Context, tool *toolgate.Tool, call *toolgate.Call, place guard.Step) (*toolgate.Result, error) {
-	place.Run, place.Owner, place.Key = s.id, s.owner, s.id+"/"+place.Key
+	place.Run, place.Owner = s.id, s.owner
 	place.Workflow, place.Unasked = s.plan.Key, s.terms.Grants[s.step.ID].Unasked
 	return s.agent.Guard.SendStep(ctx, tool, call, place)
 }
@@ -171,11 +176,12 @@ func (s *stage) try(index int) outcome {
 		s.stop()
 		return outcome{}
 	case waits:
-		o.await(waiting, fmt.Sprint(s.id, "/", s.step.ID, "/", index, "/"))
-	case s.working.Err() != nil && toolgate.OutcomeOf(err) != toolgate.Failed, s.working.Err() != nil && errors.Is(err, guard.ErrTryLater):
+		o.await(waiting, itemKey(s.id, s.step.ID, index))
+	case s.working.Err() != nil && (toolgate.OutcomeOf(err) != toolgate.Failed || errors.Is(err, guard.ErrTryLater) || s.tool.Effect() == toolgate.Read):
+		// Stopping may be what made it fail.
 		return outcome{}
 	case errors.Is(err, guard.ErrTryLater):
-		if o.Reads = s.outcomes[index].Reads; call.Effect == toolgate.Read && toolgate.OutcomeOf(err) == toolgate.Failed {
+		if o.Reads = s.outcomes[index].Reads; s.tool.Effect() == toolgate.Read && toolgate.OutcomeOf(err) == toolgate.Failed {
 			o.Reads++
 		}
 		if o.Reads < mostReads {
@@ -185,7 +191,6 @@ func (s *stage) try(index int) outcome {
 	return o
 }
 
-// await takes the beginning of the keys of the item's own calls.
 func (o *outcome) await(w *guard.Waiting, own string) {
 	o.Status, o.WaitsOn, o.Thread, o.Message = runs.Held, w.Key, w.Thread, ""
 	if !strings.HasPrefix(w.Key, own) {

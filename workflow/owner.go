@@ -86,7 +86,10 @@ func (d *driver) save(change func(*store.Tx, *row)) error {
 		now := d.snapshot()
 		now.Passes, now.due = stored.Passes, time.Now().Add(d.options.Lease)
 		if change(tx, now); stored.Status == runs.Cancelled {
-			now.Status, now.Error = runs.Cancelled, ""
+			now.Status, now.Error = runs.Cancelled, stored.Error
+			if _, left, err := guard.Survey(tx.Reader, d.id); err == nil && now.owner == "" {
+				now.Error = unaccounted(tx, d.id, left)
+			}
 			abandonItems(tx, d.id)
 			d.stop()
 		}

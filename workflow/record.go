@@ -106,13 +106,13 @@ func (r *Runner) List(ctx context.Context, filter runs.Filter) (list []*runs.Run
 	return list, err
 }
 
-// Items returns up to limit of a run's items. Those that need attention come first.
+// Items returns up to limit of a run's items, without the skipped. Those that need attention come first.
 func (r *Runner) Items(ctx context.Context, id string, limit int) (items []runs.Item, err error) {
 	var item runs.Item
 	var status runs.Status
 	var thread sql.NullString
 	err = r.db.Read(ctx).Each(`SELECT status, thread, state FROM run_items WHERE run = $1 ORDER BY
-		CASE status WHEN 'unknown' THEN 0 WHEN 'failed' THEN 1 WHEN 'succeeded' THEN 3 WHEN 'skipped' THEN 4 ELSE 2 END, step, item LIMIT $2`,
+		CASE status WHEN 'unknown' THEN 0 WHEN 'failed' THEN 1 WHEN 'succeeded' THEN 3 ELSE 2 END, step, item LIMIT $2`,
 		store.Args{id, limit}, func() bool {
 			item.Status, item.Thread = status, thread.String
 			items, item = append(items, item), runs.Item{}

@@ -195,3 +195,11 @@ func TestStoredStateGrantsNothing(t *testing.T) {
 		})
 	}
 }
+
+func TestCancellingNamesWhatADeadOwnerHadSent(t *testing.T) {
+	w := newWorld(t, storetest.SQLite(t))
+	w.freeze("a", each("plain", ", parallel: 1", "a", "b"), point{"/plain", true})
+	p := w.start()
+	check(p.Cancel(t.Context(), "a"))
+	assert.Equal(t, "these had already been sent, and may have taken effect: s[0]", check(p.Get(t.Context(), "a")).Error)
+}

@@ -206,15 +206,17 @@ func Forget(tx *store.Tx, run string) error {
 	return err
 }
 
-// HeldThreads returns the threads of a run's calls that have neither left nor ended.
-func HeldThreads(reader store.Reader, run string) (threads []string, err error) {
+// Survey returns the threads on which a run's calls are held, and the keys of those that have left.
+func Survey(reader store.Reader, run string) (threads, left []string, err error) {
+	var key string
 	var state []byte
-	err = reader.Each(`SELECT state FROM run_calls WHERE run = $1`, store.Args{run}, func() bool {
-		var r record
-		if r.decode(state) == nil && r.Thread != "" && r.Answer == nil && !r.Leaving {
+	err = reader.Each(`SELECT id, state FROM run_calls WHERE run = $1 ORDER BY id`, store.Args{run}, func() bool {
+		if r := (record{}); r.decode(state) != nil || r.Leaving {
+			left = append(left, key)
+		} else if r.Thread != "" && r.Answer == nil {
 			threads = append(threads, r.Thread)
 		}
 		return true
-	}, &state)
-	return threads, err
+	}, &key, &state)
+	return threads, left, err
 }

@@ -115,7 +115,7 @@ func showRun(v *visit) error {
 	for _, step := range run.Steps {
 		s := stage{Step: step, Hidden: !v.reviews(run)(step)}
 		for _, item := range items {
-			ordinary := item.Status == runs.Skipped || item.Status == runs.Succeeded && item.Thread == "" && !item.Repeat
+			ordinary := item.Status == runs.Succeeded && item.Thread == "" && !item.Repeat
 			if item.Step == step.ID && !s.Hidden && !ordinary {
 				s.Calls = append(s.Calls, item)
 			}

@@ -31,6 +31,8 @@ type guardFlags struct {
 	allow toolgate.Globs
 	wait  time.Duration
 	lease time.Duration // of runs
+
+	remote bool // the gate is elsewhere; set by open
 }
 
 func (f *guardFlags) registerLease(cmd *cobra.Command) {
@@ -94,7 +96,7 @@ func (f *guardFlags) open(ctx context.Context, l *loaded, agents []string, inbox
 	}
 	options.HowToReview = f.howToReview(l.config.Gate, inbox)
 	allowed := func(call *toolgate.Call) bool { return len(f.allow) > 0 && f.allow.Match(call.Tool) }
-	if l.config.Gate.URL != "" {
+	if f.remote = l.config.Gate.URL != ""; f.remote {
 		options.Ask = func(call *toolgate.Call) bool { return !allowed(call) }
 		options.Gate, err = l.config.RemoteGate()
 	} else {

@@ -183,7 +183,9 @@ func (f *guardFlags) conclude(cmd *cobra.Command, runner *workflow.Runner, run *
 		return failure{fmt.Errorf("the run %s is delayed:\n%s\nLater, %s", run.ID, details, next)}
 	}
 	advice := ""
-	if count(run, runs.Held) > 0 {
+	if count(run, runs.Held) > 0 && f.remote {
+		advice += "Review in the gate's inbox.\n"
+	} else if count(run, runs.Held) > 0 {
 		advice += fmt.Sprintf("Review with 'toolgate inbox%[1]s', or 'toolgate gate show|approve|reject%[1]s THREAD'.\n", f.store.repeated())
 	}
 	if count(run, runs.Unknown) > 0 {

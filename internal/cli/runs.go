@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 	"strconv"
 	"strings"
 	"text/tabwriter"
@@ -50,7 +51,7 @@ func (a *app) runsListCommand() *cobra.Command {
 	cmd.Flags().IntVar(&filter.Limit, "limit", 100, "at most `N` runs")
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print JSON")
 	return a.withRuns(cmd, new(storeFlag), func(ctx context.Context, runner *workflow.Runner, _ []string) error {
-		if !strings.Contains(" "+strings.Join(statuses, " ")+" ", " "+string(filter.Status)+" ") || filter.Limit < 1 {
+		if !slices.Contains(statuses, string(filter.Status)) || filter.Limit < 1 {
 			return fmt.Errorf("--status is one of %s, and --limit is at least 1", strings.Join(statuses, ", "))
 		}
 		if filter.Status == "all" {
@@ -107,7 +108,7 @@ func printRun(out io.Writer, run *runs.Run, items []runs.Item) error {
 	fmt.Fprintln(table)
 	err := printSteps(table, run)
 	for _, item := range items {
-		if item.Status != runs.Succeeded && item.Status != runs.Skipped {
+		if item.Status != runs.Succeeded {
 			fmt.Fprintf(table, "\n%s %s\n", item.Name(), words.Visible(item.Standing()))
 			printFields(table, "  Account", item.Account, "  Arguments", item.Args)
 		}
@@ -144,6 +145,9 @@ later, and the run's open threads in this store are rejected. Nothing is undone.
 		}
 		if err := location.with(ctx, func(local *server.Server) error { return rejectAll(ctx, local, threads) }); err != nil {
 			a.logger.Warn("its calls can never be sent, but reviewers may still see them", "reason", err.Error())
+		}
+		if run, err := runner.Get(ctx, args[0]); err == nil && run.Error != "" {
+			a.logger.Warn(run.Error)
 		}
 		_, err = fmt.Fprintf(cmd.OutOrStdout(), "%s: %s\n", args[0], runs.Cancelled)
 		return err

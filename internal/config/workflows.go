@@ -2,6 +2,7 @@ package config
 
 import (
 	"errors"
+	"slices"
 	"strings"
 
 	"github.com/toolgate/toolgate"
@@ -34,11 +35,26 @@ func (f *File) readWorkflows() error {
 func (f *File) CheckWorkflows(tools *toolgate.Set) error {
 	var problems []error
 	for _, w := range f.plans {
-		err := w.Plan.Check(tools).Err()
-		if tools.Lookup(w.Name) != nil || strings.Contains(" resume_call search_actions execute_action list_accounts ", " "+w.Name+" ") {
+		err := checkForSomeCaller(w.Plan, tools)
+		if tools.Lookup(w.Name) != nil || slices.Contains([]string{"resume_call", "search_actions", "execute_action", "list_accounts"}, w.Name) {
 			err = errors.New("another tool has that name")
 		}
 		problems = append(problems, f.errorAt(err, "workflows", w.Name))
 	}
 	return errors.Join(problems...)
+}
+
+// checkForSomeCaller lets a plan leave its account to a caller who is confined to one.
+func checkForSomeCaller(p *plan.Plan, tools *toolgate.Set) error {
+	err := p.Check(tools).Err()
+	for _, step := range p.Steps {
+		if tool := tools.Lookup(step.Action); err != nil && tool != nil && step.Account == "" && len(tool.Accounts()) > 1 {
+			passes := func(account toolgate.AccountInfo) bool { return p.Check(tools.OnlyAccounts(account.ID)).Err() == nil }
+			if slices.ContainsFunc(tool.Accounts(), passes) {
+				return nil
+			}
+			break
+		}
+	}
+	return err
 }
