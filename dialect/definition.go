@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"slices"
 
 	"github.com/toolgate/toolgate"
 	"github.com/toolgate/toolgate/internal/rawjson"
@@ -107,7 +108,7 @@ func (d *defined) reword(err error, shown rawjson.Value) error {
 	}
 	whole, _ := d.tool.InputSchema() // it has been read once
 	ported := withSelect(schema.Porting{Aliases: d.aliases}.Port(rawjson.Trusted(whole)))
-	closed := append(ported[:len(ported)-1], `,"additionalProperties":false}`...)
+	closed := slices.Concat(ported[:len(ported)-1], []byte(`,"additionalProperties":false}`))
 	if validator, flaw := schema.Compile(closed); flaw == nil {
 		if faults := validator.Validate(shown); faults != nil {
 			return notSent(d.Name, fmt.Errorf("%w: %w", toolgate.ErrInvalidArguments, faults))
