@@ -60,21 +60,28 @@ func DryRun(ctx context.Context, tools *toolgate.Set, p *plan.Plan, input json.R
 		return nil, err
 	}
 	r := &Rehearsal{Writes: []Write{}, NotShown: []Unshown{}, Failures: []runs.Item{}}
-	lacking, masked := map[string]string{}, map[string]bool{}
+	lacking, masked, invented := map[string]string{}, map[string]bool{}, false
 	for _, step := range p.Steps {
-		if i := slices.IndexFunc(step.Needs, func(id string) bool { return lacking[id] != "" }); i >= 0 {
+		tool := tools.Lookup(step.Action)
+		// A write that only comes after another can be shown. A read would miss that one's effect.
+		blocks := func(id string) bool { return lacking[id] != "" && (step.Uses(id) || tool.Effect() == toolgate.Read) }
+		if i := slices.IndexFunc(step.Needs, blocks); i >= 0 {
 			lacking[step.ID] = lacking[step.Needs[i]]
 			r.NotShown = append(r.NotShown, Unshown{step.ID, lacking[step.ID]})
 			continue
 		}
-		tool := tools.Lookup(step.Action)
+		for _, id := range step.Needs {
+			if lacking[id] != "" {
+				invented, _ = true, scope.Set(id, nil) // null is valid
+			}
+		}
 		c := stepCaller{step: step, tool: tool, accounts: accountsOf(tool, scope, step), send: sendIfRead}
 		c.wary = slices.ContainsFunc(step.Needs, func(id string) bool { return masked[id] })
 		lacking[step.ID], masked[step.ID] = r.rehearse(ctx, scope, &c)
 	}
-	if output, err := scope.Output(); err == nil {
+	if output, err := scope.Output(); err == nil && !invented {
 		r.Output = output
-	} else if len(r.Writes)+len(r.Failures) == 0 {
+	} else if err != nil && len(r.Writes)+len(r.Failures) == 0 {
 		r.Failures, r.Stopped = append(r.Failures, runs.Item{Step: "output", Status: runs.Failed, Message: err.Error()}), true
 	}
 	return r, context.Cause(ctx)

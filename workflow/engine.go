@@ -1,6 +1,7 @@
 package workflow
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -160,32 +161,35 @@ func (e *engine) pass(ctx dbos.Context, items []int) (outcomes []outcome, err er
 	}
 	var mu sync.Mutex
 	var steps sync.WaitGroup
-	var problems []error
 	slots := make(chan struct{}, p.step.Parallel)
+	collect := func(o outcome, problem error) {
+		mu.Lock()
+		defer mu.Unlock()
+		if <-slots; problem != nil {
+			err = cmp.Or(err, problem)
+			p.stop()
+		} else if o.Status != "" {
+			outcomes = append(outcomes, o)
+			p.note(o)
+		}
+	}
 	for _, index := range items {
 		if slots <- struct{}{}; p.halted() && !p.recovered { // a recovery goes on, to collect the checkpoints
 			break
 		}
-		step, startErr := dbos.Go(ctx, func(context.Context) (outcome, error) { return p.try(index), nil }, dbos.WithStepName("item"))
-		if err = startErr; err != nil {
-			break
+		try := func(context.Context) (outcome, error) { return p.try(index), nil }
+		if p.step.Parallel == 1 {
+			collect(dbos.RunAsStep(ctx, try, dbos.WithStepName("item")))
+		} else if step, problem := dbos.Go(ctx, try, dbos.WithStepName("item")); problem != nil {
+			collect(outcome{}, problem)
+		} else {
+			steps.Go(func() {
+				ended := <-step
+				collect(ended.Result, ended.Err)
+			})
 		}
-		steps.Go(func() {
-			ended := <-step
-			mu.Lock()
-			defer mu.Unlock()
-			if <-slots; ended.Err != nil {
-				problems = append(problems, ended.Err)
-				p.stop()
-			} else if ended.Result.Status != "" {
-				outcomes = append(outcomes, ended.Result)
-				p.note(ended.Result)
-			}
-		})
 	}
-	if steps.Wait(); len(problems) > 0 {
-		err = problems[0]
-	}
+	steps.Wait()
 	return outcomes, err
 }
 
