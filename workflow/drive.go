@@ -155,7 +155,7 @@ func (s *stage) run() (err error) {
 func (s *stage) report(status runs.Status, cause string) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.summary.Status, s.summary.Error = status, cause
+	s.summary.Status, s.summary.Error = status, storable(cause)
 }
 
 func (s *stage) loadOutcomes() error {

@@ -166,10 +166,10 @@ func (s *stage) try(index int) outcome {
 	if err == nil {
 		return o
 	}
-	o.Status, o.Result, o.Message = runs.Failed, "", strings.ToValidUTF8(words.Clip(err.Error(), 2000), "?")
+	o.Status, o.Result, o.Message = runs.Failed, "", storable(err.Error())
 	if call != nil {
 		args := s.tool.Recall(call, &toolgate.Result{Body: call.Args}).Masked().Body
-		o.Account, o.Args = call.Account, words.Clip(string(args), 2000)
+		o.Account, o.Args = call.Account, storable(string(args))
 	}
 	switch waiting, waits := errors.AsType[*guard.Waiting](err); {
 	case errors.Is(err, guard.ErrNotOwner):
@@ -180,7 +180,7 @@ func (s *stage) try(index int) outcome {
 	case s.working.Err() != nil && (toolgate.OutcomeOf(err) != toolgate.Failed || errors.Is(err, guard.ErrTryLater) || s.tool.Effect() == toolgate.Read):
 		// Stopping may be what made it fail.
 		return outcome{}
-	case errors.Is(err, guard.ErrTryLater):
+	case errors.Is(err, guard.ErrTryLater), call == nil && errors.Is(err, toolgate.ErrUnreachable):
 		if o.Reads = s.outcomes[index].Reads; s.tool.Effect() == toolgate.Read && toolgate.OutcomeOf(err) == toolgate.Failed {
 			o.Reads++
 		}
@@ -191,6 +191,8 @@ func (s *stage) try(index int) outcome {
 	return o
 }
 
+func storable(text string) string { return strings.ToValidUTF8(words.Clip(text, 2000), "?") }
+
 func (o *outcome) await(w *guard.Waiting, own string) {
 	o.Status, o.WaitsOn, o.Thread, o.Message = runs.Held, w.Key, w.Thread, ""
 	if !strings.HasPrefix(w.Key, own) {
@@ -200,6 +202,6 @@ func (o *outcome) await(w *guard.Waiting, own string) {
 		}
 	}
 	if w.Unknown {
-		o.Status, o.Message = runs.Unknown, w.Cause
+		o.Status, o.Message = runs.Unknown, storable(w.Cause)
 	}
 }

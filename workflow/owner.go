@@ -125,7 +125,7 @@ func (d *driver) letGo(stopped bool) error {
 	if status == runs.Succeeded {
 		var err error
 		if output, err = d.scope.Output(); err != nil {
-			status, cause = runs.Failed, err.Error()
+			status, cause = runs.Failed, storable(err.Error())
 		}
 	}
 	return d.save(func(tx *store.Tx, now *row) {

@@ -1,10 +1,14 @@
 package workflow_test
 
 import (
+	"encoding/json"
 	"fmt"
+	"maps"
 	"net/http"
 	"os"
+	"path"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -17,7 +21,9 @@ import (
 	"github.com/toolgate/toolgate/gate"
 	"github.com/toolgate/toolgate/gate/guard"
 	"github.com/toolgate/toolgate/gate/policy"
+	"github.com/toolgate/toolgate/internal/runtest"
 	"github.com/toolgate/toolgate/internal/store/storetest"
+	"github.com/toolgate/toolgate/openapi"
 	"github.com/toolgate/toolgate/workflow"
 	"github.com/toolgate/toolgate/workflow/runs"
 )
@@ -112,6 +118,12 @@ func TestOnceHoldsAcrossRunsAndWithinOne(t *testing.T) {
 		other.run("third", each("plain", once, "a"), runs.Succeeded)
 		p.run("fourth", each("keyed", once, "a"), runs.Succeeded)
 		assert.Equal(w, 3, w.Writes()["a"], "other credentials and other actions have keys of their own")
+
+		for _, api := range []*runtest.Ledger{runtest.NewLedger(w), runtest.NewLedger(w)} {
+			p.agent.Tools = check(openapi.Parse([]byte(runtest.Document+"servers: [{url: '"+api.URL+"'}]"), toolgate.Settings{}))
+			p.run("", each("plain", once, "a"), runs.Succeeded)
+			assert.Equal(w, counts{"a": 1}, api.Writes(), "and so has each document's server")
+		}
 	})
 }
 
@@ -300,4 +312,27 @@ func TestTheGateIsSkippedOnlyIfBothGuardsWouldSkipIt(t *testing.T) {
 	}
 	assert.Empty(t, w.Writes())
 	lax.run("c", text, runs.Succeeded)
+}
+
+func TestOddRepliesDoNotStrandARun(t *testing.T) {
+	onEachStore(t, func(w *world) {
+		replies := map[string][2]string{
+			"twice": {"application/json", `{"a":1,"a":"\u0000 \ud800 <"}`}, "latin": {"application/json", "{\"a\":\"caf\xe9\"}"},
+			"text": {"text/plain", "caf\xe9\x00"}, "bytes": {"image/png", "\x89PNG\x00"}, "empty": {"application/json", ""},
+		}
+		w.Set(func(out http.ResponseWriter, r *http.Request, _ http.Handler) {
+			reply, ok := replies[path.Base(r.URL.Path)]
+			if out.Header().Set("Content-Type", reply[0]); !ok {
+				out.WriteHeader(http.StatusInternalServerError)
+				reply = replies["latin"]
+			}
+			fmt.Fprint(out, reply[1])
+		})
+		p := w.start()
+		output := p.run("a", each("read", once, slices.Sorted(maps.Keys(replies))...), runs.Succeeded).Output
+		assert.True(w, json.Valid(output))
+		assert.Contains(w, string(output), `[{"base64":"iVBORwA="},null,`)
+		p.run("b", each("read", "", "other"), runs.Failed)
+		p.run("c", each("plain", "", "other"), runs.Waiting)
+	})
 }

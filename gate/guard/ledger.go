@@ -1,6 +1,7 @@
 package guard
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"encoding/json"
@@ -10,6 +11,7 @@ import (
 
 	"github.com/toolgate/toolgate"
 	"github.com/toolgate/toolgate/gate"
+	"github.com/toolgate/toolgate/internal/httpsend"
 	"github.com/toolgate/toolgate/internal/rawjson"
 	"github.com/toolgate/toolgate/internal/store"
 )
@@ -65,7 +67,8 @@ func (r *entry) waiting() *Waiting {
 func (s *stepping) begin(ctx context.Context) (*entry, error) {
 	var once []byte
 	if s.Once != "" {
-		sum := sha256.Sum256(fmt.Appendf(nil, "%q %q %q %q %q", s.identityOf(s.tool, s.call), s.call.Tool, s.call.Account, s.call.BaseURL, s.Once))
+		api := cmp.Or(s.call.BaseURL, httpsend.Origin(s.call.URL)) // or a test document's keys would hold for the live one
+		sum := sha256.Sum256(fmt.Appendf(nil, "%q %q %q %q %q", s.identityOf(s.tool, s.call), s.call.Tool, s.call.Account, api, s.Once))
 		once = sum[:]
 	}
 	patience, cancel := context.WithTimeout(ctx, leaseTime)
