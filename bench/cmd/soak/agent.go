@@ -55,6 +55,8 @@ func (a *agent) act(ctx context.Context, ref string) (err error) {
 		_, err = a.call(ctx, "search_actions", `{"query":"make a payment for %s"}`, ref)
 	case luck < 15:
 		_, err = a.call(ctx, "execute_action", `{"action_id":"bank_pay","body":{"reff":%q}}`, ref)
+	case luck < 18:
+		err = a.payroll(ctx, ref)
 	case luck < 65:
 		_, err = a.call(ctx, "execute_action", `{"action_id":"bank_getCustomer","path":{"id":%q}}`, ref)
 	default:
@@ -92,8 +94,23 @@ func (a *agent) write(ctx context.Context, action, ref string) error {
 	return nil
 }
 
+// payroll runs a workflow of two transfers. Unless it succeeds, either may have been made.
+func (a *agent) payroll(ctx context.Context, ref string) error {
+	answer, err := a.call(ctx, "payroll", `{"ref":%q,"amount":%d}`, ref, rand.IntN(1000))
+	answer, err = a.follow(ctx, answer, err)
+	told := inDoubt
+	if strings.HasPrefix(answer.text, `[{"done":true`) {
+		told = done
+		a.book.runs.Add(1)
+	}
+	a.book.tell(ref+"a", told)
+	a.book.tell(ref+"b", told)
+	return err
+}
+
+// follow stops at a run that needs someone to look into an unknown outcome.
 func (a *agent) follow(ctx context.Context, last answer, err error) (answer, error) {
-	for turns := 0; err == nil && last.thread != ""; turns++ {
+	for turns := 0; err == nil && last.thread != "" && !strings.Contains(last.text, "unknown"); turns++ {
 		if turns == 5 {
 			return last, fmt.Errorf("%s was never settled: %s", last.thread, last.text)
 		}

@@ -18,7 +18,7 @@ const (
 
 // ledger is what the agents and reviewers saw.
 type ledger struct {
-	calls, held, retried, reviews atomic.Int64
+	calls, held, retried, reviews, runs atomic.Int64
 
 	mu     sync.Mutex
 	told   map[string]outcome
@@ -58,8 +58,9 @@ func (l *ledger) reconcile(b *bank) error {
 	for _, ref := range b.crossed {
 		l.note(fmt.Errorf("%s was sent with another account's key", ref))
 	}
-	fmt.Printf("%d calls; writes: %v; %d held, %d reviews, %d asked again after a timeout\n", l.calls.Load(), totals, l.held.Load(), l.reviews.Load(), l.retried.Load())
-	if totals[done] == 0 || l.reviews.Load() == 0 {
+	fmt.Printf("%d calls; writes: %v; %d held, %d reviews, %d asked again after a timeout, %d runs succeeded\n",
+		l.calls.Load(), totals, l.held.Load(), l.reviews.Load(), l.retried.Load(), l.runs.Load())
+	if totals[done] == 0 || l.reviews.Load() == 0 || l.runs.Load() == 0 {
 		l.note(errors.New("the load did no work"))
 	}
 	return errors.Join(l.faults...)

@@ -18,3 +18,4 @@ policy:
     limits:
       - {sum: args.amount, max: 1000000000, per: 5m, by: [account]}
     default: allow
+workflows: {payroll: payroll.yaml}
