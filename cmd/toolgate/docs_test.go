@@ -25,13 +25,13 @@ var fenced = regexp.MustCompile("(?ms)^```(\\w*)(?: file=(\\S+))?\n(.*?)^```$")
 // TestDocs holds each page to the product, from top to bottom. A block with
 // file=NAME is written to that file. In a console block, each "$ " line is run
 // and must print what follows it, where "..." stands for anything. Each paragraph
-// of a go block must be in an example test.
+// of a go block must be in an example.
 func TestDocs(t *testing.T) {
 	t.Parallel()
 	pages, err := filepath.Glob(root + "/docs/*.md")
 	require.NoError(t, err)
 	examples := exampleCode(t)
-	for _, page := range append(pages, root+"/README.md") {
+	for _, page := range append(pages, root+"/README.md", root+"/CONTRIBUTING.md", root+"/CHANGELOG.md") {
 		t.Run(filepath.Base(page), func(t *testing.T) {
 			text, err := os.ReadFile(page)
 			require.NoError(t, err)
@@ -67,7 +67,7 @@ func exampleCode(t *testing.T) (code string) {
 		if err != nil || entry.Name() == "node_modules" || entry.Name() == ".git" && entry.IsDir() {
 			return fs.SkipDir
 		}
-		if strings.HasPrefix(entry.Name(), "example") && strings.HasSuffix(path, "_test.go") {
+		if strings.HasPrefix(entry.Name(), "example") && strings.HasSuffix(path, "_test.go") || strings.Contains(path, "/examples/") && filepath.Ext(path) == ".go" {
 			text, err := os.ReadFile(path)
 			code += squeeze(string(text))
 			return err
