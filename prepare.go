@@ -118,14 +118,14 @@ func (t *Tool) assemble(ctx context.Context, c *checker, given rawjson.Value, ch
 		return nil, err
 	}
 	if c.uploads != nil {
-		if call.Args, call.Files, err = c.uploads.Fill(rawjson.Trusted(own), t.source.Limits.Arguments); err != nil {
+		if call.Args, call.Files, err = c.uploads.Fill(rawjson.Trusted(own), account.ID, t.source.Limits.Arguments); err != nil {
 			return nil, invalid("%w", err)
 		}
 	}
 	if c.reshaped() {
 		ctx, cancel := t.withTimeout(context.WithValue(ctx, accountKey{}, account.ID))
 		defer cancel()
-		if call.Args, err = c.transform(ctx, rawjson.Trusted(call.Args)); err != nil {
+		if call.Args, err = c.transform(ctx, call.Args); err != nil {
 			return nil, err
 		}
 		if err := t.checkMapped(c, call.Args, account); err != nil {

@@ -71,7 +71,8 @@ type Settings struct {
 	Transformers []Transformer
 
 	// UploadFolders are where a call may name a file by "file_path", in place of
-	// giving its content. Without any, no call reads a file.
+	// giving its content. Without any, no call reads a file. A last element of
+	// "{account}", as in "outbox/{account}", gives each account a folder of its own.
 	UploadFolders []string
 
 	// Limits bound sizes.

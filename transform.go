@@ -101,16 +101,19 @@ func (l *layout) offerUploads(offer *upload.Offer) {
 
 // transform turns the caller's arguments into the action's. A source that is also
 // an argument of the action stays, unless it is derived anew.
-func (l *layout) transform(ctx context.Context, given rawjson.Value) (json.RawMessage, error) {
-	mapped := []byte{'{'}
-	for name, value := range given.Members() {
+func (l *layout) transform(ctx context.Context, given json.RawMessage) (json.RawMessage, error) {
+	if len(l.transformers) == 0 { // only files were filled in, and they are large
+		return given, nil
+	}
+	args, mapped := rawjson.Trusted(given), []byte{'{'}
+	for name, value := range args.Members() {
 		rederived := func(t Transformer) bool { return slices.Contains(t.derived, name) }
 		if indexOfParam(l.mapped, name) >= 0 && !slices.ContainsFunc(l.transformers, rederived) {
 			mapped = rawjson.AppendMember(mapped, name, value)
 		}
 	}
 	for _, t := range l.transformers {
-		value := given.Get(t.source)
+		value := args.Get(t.source)
 		if !value.Exists() {
 			continue
 		}

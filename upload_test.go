@@ -3,6 +3,7 @@
 package toolgate_test
 
 import (
+	"context"
 	"encoding/json"
 	"fmt"
 	"io/fs"
@@ -119,6 +120,38 @@ func TestOnlyRegularFilesInsideTheFoldersAreRead(t *testing.T) {
 	_, err = tools.Call(t.Context(), "form", `{"file":{}}`)
 	require.ErrorContains(t, err, "base64")
 	assert.Empty(t, api.Requests())
+}
+
+func TestEachAccountCanHaveAFolderOfItsOwn(t *testing.T) {
+	t.Parallel()
+	api, _, dir := uploading(t, toolgate.Limits{})
+	require.NoError(t, os.Mkdir(dir+"/in/other", 0o700))
+	require.NoError(t, os.Symlink("../sub/b.txt", dir+"/in/other/link"))
+	settings := toolgate.Settings{
+		BaseURL: api.URL, UploadFolders: []string{dir + "/in/{account}", dir + "/also"},
+		ResolveAccount: func(_ context.Context, id string) (toolgate.Account, error) { return toolgate.Account{ID: id}, nil },
+	}
+	tools, err := openapi.Parse([]byte(uploadDocument), settings)
+	require.NoError(t, err)
+	for _, account := range []string{"other", "new", ".", "..", "other/../sub", "{account}"} {
+		for _, path := range []string{"b.txt", "sub/b.txt", "../sub/b.txt", dir + "/in/sub/b.txt", "link", "a.txt", "secret.txt"} {
+			_, err = tools.WithAccount(account).Call(t.Context(), "bytes", naming(path))
+			require.ErrorIs(t, err, toolgate.ErrInvalidArguments, "%s read %s", account, path)
+		}
+	}
+	for path, want := range map[string]string{"b.txt": "second", dir + "/in/sub/b.txt": "second", "d.txt": "fourth"} {
+		_, err = tools.WithAccount("sub").Call(t.Context(), "bytes", naming(path))
+		require.NoError(t, err)
+		assert.Equal(t, want, api.Requests()[len(api.Requests())-1].Body)
+	}
+
+	for folder, want := range map[string]string{
+		"": "overlaps", "/in": "overlaps", "/in/sub": "overlaps", "/{account}": "overlaps", "/{account}/in": "last element", "/also/{Account}": "just so",
+	} {
+		settings.UploadFolders = []string{dir + "/in/{account}", dir + folder}
+		_, err = openapi.Parse([]byte(uploadDocument), settings)
+		assert.ErrorContains(t, err, want, folder)
+	}
 }
 
 func TestACallsFilesShareOneLimit(t *testing.T) {

@@ -20,11 +20,18 @@ import (
 // Folders are the absolute paths of the folders that may be read.
 type Folders []string
 
+// perAccount, as the last element of a folder's path, stands for the id of a call's account.
+const perAccount = "{account}"
+
 // NewFolders checks that each path is a folder.
 func NewFolders(paths []string) (folders Folders, err error) {
 	for _, path := range paths {
-		if info, err := os.Stat(path); err != nil || !info.IsDir() {
-			return nil, fmt.Errorf("the upload folder %q is not a folder; create it, or correct its path", path)
+		fixed, _ := cutAccount(path)
+		if strings.Contains(strings.ToLower(fixed), "{account") {
+			return nil, fmt.Errorf("in the upload folder %q, write %s just so, as the whole of the last element", path, perAccount)
+		}
+		if info, err := os.Stat(fixed); err != nil || !info.IsDir() {
+			return nil, fmt.Errorf("the upload folder %q is not a folder; create it, or correct its path", fixed)
 		}
 		if path, err = filepath.Abs(path); err != nil {
 			return nil, err
@@ -33,7 +40,45 @@ func NewFolders(paths []string) (folders Folders, err error) {
 			folders = append(folders, path)
 		}
 	}
-	return folders, nil
+	return folders, folders.checkApart()
+}
+
+func cutAccount(path string) (parent string, found bool) {
+	if filepath.Base(path) != perAccount {
+		return path, false
+	}
+	return filepath.Dir(filepath.Clean(path)), true
+}
+
+// checkApart refuses a folder that would let one account read in another's.
+func (f Folders) checkApart() error {
+	for _, private := range f {
+		parent, isPrivate := cutAccount(private)
+		for _, other := range f {
+			if fixed, _ := cutAccount(other); isPrivate && other != private && (holds(fixed, parent) || holds(parent, fixed)) {
+				return fmt.Errorf("the upload folder %q overlaps the accounts' own in %q; move one", other, parent)
+			}
+		}
+	}
+	return nil
+}
+
+func holds(folder, path string) bool {
+	inside, _ := filepath.Rel(folder, path) // on another volume it is empty, which is not local
+	return filepath.IsLocal(inside)
+}
+
+// of returns the folders of one account. An id that cannot be a folder's name has none of its own.
+func (f Folders) of(account string) (own Folders) {
+	for _, folder := range f {
+		switch parent, isPrivate := cutAccount(folder); {
+		case !isPrivate:
+			own = append(own, folder)
+		case filepath.IsLocal(account) && account != "." && !strings.ContainsAny(account, `/\`):
+			own = append(own, filepath.Join(parent, account))
+		}
+	}
+	return own
 }
 
 func (f Folders) String() string { return strings.Join(f, ", ") }
@@ -46,23 +91,30 @@ func (f Folders) read(path string, limit int) ([]byte, error) {
 	}
 	defer file.Close()
 	info, err := file.Stat()
-	if err != nil {
+	switch {
+	case err != nil:
+		return nil, err
+	case !info.Mode().IsRegular():
+		return nil, errors.New("it is not a regular file")
+	case info.Size() > int64(limit):
+		return nil, fmt.Errorf("it is larger than the %s that the limit on arguments leaves for it", humanize.IBytes(uint64(limit)))
+	}
+	data := make([]byte, info.Size()+1)
+	n, err := io.ReadFull(file, data)
+	if err != nil && !errors.Is(err, io.EOF) && !errors.Is(err, io.ErrUnexpectedEOF) {
 		return nil, err
 	}
-	if !info.Mode().IsRegular() {
-		return nil, errors.New("it is not a regular file")
+	if int64(n) != info.Size() {
+		return nil, errors.New("it changed while it was read; try again once it is written")
 	}
-	if info.Size() <= int64(limit) {
-		data, err := io.ReadAll(io.LimitReader(file, int64(limit)+1)) // it may be growing
-		if err != nil || len(data) <= limit {
-			return data, err
-		}
-	}
-	return nil, fmt.Errorf("it is larger than the %s that the limit on arguments leaves for it", humanize.IBytes(uint64(limit)))
+	return data[:n], nil
 }
 
 // open says the same of every path outside the folders, so that a refusal tells nothing of what is there.
 func (f Folders) open(path string) (found *os.File, err error) {
+	if len(f) == 0 {
+		return nil, errors.New("only accounts have folders here, and this call's has none")
+	}
 	err = fmt.Errorf("it is outside the folders that may be read: %v", f)
 	tried := false
 	for _, folder := range f {

@@ -67,7 +67,7 @@ func (f Folders) appendPath(properties []byte, shape form) []byte {
 
 // Fill returns valid arguments with the fields of each named file in place of its
 // path, and each file's SHA-256. In base64, the files must fit within limit beside the arguments.
-func (o *Offer) Fill(args rawjson.Value, limit int) (filled []byte, digests []string, err error) {
+func (o *Offer) Fill(args rawjson.Value, account string, limit int) (filled []byte, digests []string, err error) {
 	room := max(limit-len(args.Raw()), 0) / 4 * 3
 	w := &walker{}
 	w.visit = func(dst []byte, at file, object rawjson.Value, _ []string) []byte {
@@ -79,7 +79,7 @@ func (o *Offer) Fill(args rawjson.Value, limit int) (filled []byte, digests []st
 			err = fmt.Errorf("give either %s or %s", PathField, at.content)
 			return dst
 		}
-		data, failure := o.folders.read(path.Text(), room)
+		data, failure := o.folders.of(account).read(path.Text(), room)
 		if failure != nil {
 			err = fmt.Errorf("%s %q: %w", PathField, words.Clip(path.Text(), 300), failure)
 			return dst
