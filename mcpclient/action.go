@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"slices"
 
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
 	"github.com/modelcontextprotocol/go-sdk/mcp"
@@ -81,7 +82,7 @@ func (c *Client) attempt(ctx context.Context, request *toolgate.Request) (*toolg
 	ctx, seen := watchExchange(ctx, request.Header)
 	var result *toolgate.Result
 	if request.Body == nil {
-		result, err = c.list(ctx, l)
+		result, err = c.list(ctx, l, seen)
 	} else {
 		result, err = l.call(ctx, rawjson.Trusted(request.Body))
 	}
@@ -111,22 +112,27 @@ func unreachable(err error) error {
 	return &toolgate.Error{Outcome: toolgate.NotSent, Err: fmt.Errorf("%w: %s", toolgate.ErrUnreachable, err.Error())}
 }
 
-func (c *Client) list(ctx context.Context, l *link) (*toolgate.Result, error) {
+func (c *Client) list(ctx context.Context, l *link, seen *exchange) (*toolgate.Result, error) {
 	l.lists.Store(!c.server.Stateless)
 	all, limit := []byte{'['}, c.settings.Limits.Document
-	for tool, err := range l.session.Tools(ctx, nil) {
+	for cursor := ""; ; {
+		page, err := l.session.ListTools(ctx, &mcp.ListToolsParams{Cursor: cursor})
 		if err != nil {
 			return nil, err
 		}
-		encoded, err := json.Marshal(tool)
-		if err != nil {
-			return nil, err
+		for _, tool := range slices.Concat(page.Tools, seen.diverted) {
+			encoded, err := json.Marshal(tool)
+			if err != nil {
+				return nil, err
+			}
+			if all = append(rawjson.AppendComma(all), encoded...); len(all) > limit {
+				return nil, fmt.Errorf("the list is larger than the limit of %d bytes", limit)
+			}
 		}
-		if all = append(rawjson.AppendComma(all), encoded...); len(all) > limit {
-			return nil, fmt.Errorf("the list is larger than the limit of %d bytes", limit)
+		if cursor = page.NextCursor; cursor == "" {
+			return &toolgate.Result{Body: append(all, ']')}, nil
 		}
 	}
-	return &toolgate.Result{Body: append(all, ']')}, nil
 }
 
 func (l *link) call(ctx context.Context, body rawjson.Value) (*toolgate.Result, error) {

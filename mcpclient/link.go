@@ -115,6 +115,7 @@ func (c *Client) connect(ctx context.Context, l *link) (*mcp.ClientSession, erro
 	var options mcp.ClientSessionOptions
 	if c.server.Stateless {
 		options.ProtocolVersion = "2025-06-18"
+		client.AddSendingMiddleware(divertTools)
 	}
 	ctx, seen := watchExchange(ctx, nil)
 	session, err := client.Connect(ctx, &mcp.StreamableClientTransport{

@@ -9,6 +9,8 @@ import (
 	"net/http"
 	"sync/atomic"
 
+	"github.com/modelcontextprotocol/go-sdk/mcp"
+
 	"github.com/toolgate/toolgate"
 	"github.com/toolgate/toolgate/internal/httpsend"
 	"github.com/toolgate/toolgate/internal/rawjson"
@@ -20,6 +22,7 @@ type exchange struct {
 	header      http.Header
 	refusal     atomic.Pointer[toolgate.Result] // an answer that was not 2xx
 	unreachable atomic.Bool
+	diverted    []*mcp.Tool
 }
 
 type exchangeKey struct{}
@@ -27,6 +30,19 @@ type exchangeKey struct{}
 func watchExchange(ctx context.Context, header http.Header) (context.Context, *exchange) {
 	e := &exchange{header: header}
 	return context.WithValue(ctx, exchangeKey{}, e), e
+}
+
+// divertTools takes listed tools past the SDK, which would spend two thirds of a listing's
+// time looking in their schemas for header annotations that only later revisions have.
+func divertTools(next mcp.MethodHandler) mcp.MethodHandler {
+	return func(ctx context.Context, method string, request mcp.Request) (mcp.Result, error) {
+		result, err := next(ctx, method, request)
+		page, isPage := result.(*mcp.ListToolsResult)
+		if e, watched := ctx.Value(exchangeKey{}).(*exchange); err == nil && isPage && watched {
+			e.diverted, page.Tools = page.Tools, nil
+		}
+		return result, err
+	}
 }
 
 // transport sends the SDK's requests by the rules of any other call.
