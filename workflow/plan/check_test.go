@@ -138,11 +138,11 @@ func TestTextStaysText(t *testing.T) {
 	assert.Contains(t, p.Mermaid(tools), "as fa#58;<wbr>fa-car #36;<wbr>#36;<wbr>x")
 }
 
-// TestOnboardingOnStackOne needs STACKONE_SPECS to name a folder with StackOne's ats.json and hris.json.
+// TestOnboardingOnStackOne needs TOOLGATE_STACKONE_DOCUMENTS to name a folder with StackOne's ats.json and hris.json.
 func TestOnboardingOnStackOne(t *testing.T) {
-	folder := os.Getenv("STACKONE_SPECS")
+	folder := os.Getenv("TOOLGATE_STACKONE_DOCUMENTS")
 	if folder == "" {
-		t.Skip("STACKONE_SPECS is not set")
+		t.Skip("TOOLGATE_STACKONE_DOCUMENTS is not set")
 	}
 	source := func(name, account string) *toolgate.Set {
 		return must(openapi.Parse(must(os.ReadFile(filepath.Join(folder, name+".json"))), toolgate.Settings{
