@@ -164,6 +164,21 @@ func (t *Tool) accountIDs() (ids []string) {
 	return ids
 }
 
+// CheckAccount reports why a call could not run as this account, or with none named
+// if id is empty. What only Settings.ResolveAccount could tell counts as right.
+func (t *Tool) CheckAccount(id string) error {
+	if id != "" {
+		if err := t.checkAccount(id); err != nil {
+			return err
+		}
+	}
+	if t.source.ResolveAccount != nil && (id != "" || t.bound || len(t.source.accounts) == 0) {
+		return nil
+	}
+	_, err := t.chooseAccount(context.Background(), id) // it has nothing to resolve
+	return err
+}
+
 // chooseAccount returns the account for a call in which the model asked for
 // the given one, or for none. It never guesses.
 func (t *Tool) chooseAccount(ctx context.Context, asked string) (*Account, error) {
@@ -218,13 +233,17 @@ func (t *Tool) findAccount(ctx context.Context, id string) (*Account, error) {
 	return resolved.over(s.base)
 }
 
-// noSuchAccount reads the same whether the account is missing or out of scope.
+// noSuchAccount reads the same whether the account is missing or out of scope. It
+// suggests none: the id that is nearest to one customer's is another customer's.
 func (t *Tool) noSuchAccount(id string) error {
+	if t.source.accounts[id] != nil && t.inScope(id) && !t.mayUse(id) && (!t.bound || id == t.account) {
+		return fmt.Errorf("the account %q does not have it, or cannot be reached; do not use another in its place", id)
+	}
 	ids := t.accountIDs()
 	if len(ids) == 0 {
 		return fmt.Errorf("it has no account %q", id)
 	}
-	return fmt.Errorf("it has no account %q%s; use one of: %s", id, words.Suggest(id, slices.Values(ids)), words.List(ids, 20))
+	return fmt.Errorf("it has no account %q; use one of: %s", id, words.List(ids, 20))
 }
 
 type accountKey struct{}

@@ -183,3 +183,7 @@ func (a *Account) pinFor(p Param, s *secrets) any {
 	}
 	return nil
 }
+
+// Pins reports whether the source or an account pins a field of this name, so that
+// a body need not have it.
+func (t *Tool) Pins(name string) bool { return t.source.pinned[name] }

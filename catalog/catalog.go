@@ -22,7 +22,8 @@ import (
 // Loader loads one source's tools. Its Load is never called concurrently.
 //
 // If it also has a method Changes() <-chan struct{}, it is loaded again after
-// each signal. If it is an io.Closer, closing the catalog closes it.
+// each signal. If it has a method Unlisted() []string, that says how the names begin
+// of the tools that its latest Load may lack. If it is an io.Closer, closing the catalog closes it.
 type Loader interface {
 	Load(ctx context.Context) (*toolgate.Set, error)
 }
@@ -67,11 +68,12 @@ type Catalog struct {
 	keepers sync.WaitGroup
 	opened  atomic.Bool
 
-	mu     sync.Mutex
-	loaded []*toolgate.Set
-	down   []error
-	owners map[string]int // by tool name, the source that has it
-	joined atomic.Pointer[toolgate.Set]
+	mu       sync.Mutex
+	loaded   []*toolgate.Set
+	down     []error
+	unlisted [][]string
+	owners   map[string]int // by tool name, the source that has it
+	joined   atomic.Pointer[toolgate.Set]
 }
 
 // Open loads the sources. A source that fails is no error here: see [Catalog.Down].
@@ -81,6 +83,7 @@ func Open(ctx context.Context, sources []Source, options Options) (*Catalog, err
 	c := &Catalog{
 		options: options, sources: slices.Clone(sources), owners: map[string]int{},
 		loaded: make([]*toolgate.Set, len(sources)), down: slices.Repeat([]error{ErrLoading}, len(sources)),
+		unlisted: make([][]string, len(sources)),
 	}
 	for _, source := range sources {
 		if err := source.Tools.Check(); err != nil {
@@ -170,9 +173,13 @@ func (c *Catalog) record(i int, tools *toolgate.Set, err error) error {
 	if err == nil {
 		tools, err = tools.Filter(source.Tools...)
 	}
+	var unlisted []string
+	if partial, ok := source.Loader.(interface{ Unlisted() []string }); ok {
+		unlisted = partial.Unlisted()
+	}
 	c.mu.Lock()
 	if err == nil {
-		err = c.claim(i, tools)
+		err, c.unlisted[i] = c.claim(i, tools), unlisted
 	}
 	was := c.down[i]
 	c.down[i] = err
@@ -235,6 +242,21 @@ func (c *Catalog) Down() map[string]error {
 		}
 	}
 	return down
+}
+
+// Unlisted returns how the names begin of the tools that may be lacking for now: those of
+// a source that is down, by its name, and those that a source says it could not list.
+func (c *Catalog) Unlisted() (prefixes []string) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for i, source := range c.sources {
+		if c.down[i] != nil {
+			prefixes = append(prefixes, source.Name+"_")
+		} else {
+			prefixes = append(prefixes, c.unlisted[i]...)
+		}
+	}
+	return prefixes
 }
 
 // Close stops loading and closes the sources.

@@ -30,6 +30,22 @@ type account struct {
 	EndUser                    string // who owns a private one
 }
 
+// unlinked is the status of an account that was named, but that the project does not have.
+const unlinked = "unlinked"
+
+// check reports why the account serves no tools, if its status says so.
+func (a account) check() error {
+	switch a.Status {
+	case "active":
+		return nil
+	case unlinked:
+		return fmt.Errorf("the account %q is not linked to this API key's project", a.ID)
+	}
+	return fmt.Errorf("the account %q is not active but %q; link it again", a.ID, a.Status)
+}
+
+func (a account) active() bool { return a.check() == nil }
+
 func readAccount(v rawjson.Value) account {
 	a := account{
 		ID: v.Get("id").Text(), Provider: v.Get("provider").Text(), Status: v.Get("status").Text(),
@@ -58,35 +74,44 @@ func identities(accounts []account) (all []toolgate.Account) {
 	return all
 }
 
-// scope returns the accounts to use, in the order of their ids.
+// scope returns the accounts in the order of their ids, and at least one is active. Those
+// whose link is broken are among them, or their calls would go to the sibling that is left.
 func (c *Client) scope(ctx context.Context, named []string) (accounts []account, err error) {
 	linked, err := c.listAccounts(ctx, named)
 	if err != nil {
 		return nil, fmt.Errorf("listing the accounts: %w", err)
 	}
 	for _, id := range named {
-		switch a, exists := linked[id]; {
-		case !exists:
-			return nil, fmt.Errorf("the account %q is not linked to this API key's project", id)
-		case a.Status != "active":
-			return nil, fmt.Errorf("the account %q is not active but %q; link it again", id, a.Status)
+		a, exists := linked[id]
+		if !exists {
+			a = account{ID: id, Status: unlinked}
 		}
-		accounts = append(accounts, linked[id])
+		if !a.active() && !c.options.SkipBroken {
+			return nil, a.check()
+		}
+		accounts = append(accounts, a)
 	}
 	if len(named) == 0 {
 		if os.Getenv("STACKONE_ACCOUNT_ID") != "" {
 			c.settings.Logger.Warn("STACKONE_ACCOUNT_ID is not read, so every active account is used; name the account in the options")
 		}
 		for _, id := range slices.Sorted(maps.Keys(linked)) {
-			if a := linked[id]; a.Status == "active" && (!a.Private || c.options.PrivateAccounts) {
+			if a := linked[id]; a.Status != "archived" && (!a.Private || c.options.PrivateAccounts) {
 				accounts = append(accounts, a)
 			}
 		}
+		if !slices.ContainsFunc(accounts, account.active) {
+			return nil, errors.New("the project has no account that is active and shared; link one, or ask for the private ones")
+		}
 	}
-	if len(accounts) == 0 {
-		return nil, errors.New("the project has no account that is active and shared; link one, or ask for the private ones")
+	if accounts, err = c.ofProviders(accounts); err == nil && !slices.ContainsFunc(accounts, account.active) {
+		return nil, accounts[0].check()
 	}
-	return c.ofProviders(accounts)
+	return accounts, err
+}
+
+func activeAmong(accounts []account) []account {
+	return slices.DeleteFunc(slices.Clone(accounts), func(a account) bool { return !a.active() })
 }
 
 func (c *Client) ofProviders(accounts []account) ([]account, error) {
@@ -96,7 +121,7 @@ func (c *Client) ofProviders(accounts []account) ([]account, error) {
 	var kept []account
 	var others []string
 	for _, a := range accounts {
-		if slices.ContainsFunc(c.options.Providers, func(p string) bool { return strings.EqualFold(p, a.Provider) }) {
+		if a.Status == unlinked || slices.ContainsFunc(c.options.Providers, func(p string) bool { return strings.EqualFold(p, a.Provider) }) {
 			kept = append(kept, a)
 		} else if !slices.Contains(others, a.Provider) {
 			others = append(others, a.Provider)

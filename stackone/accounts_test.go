@@ -173,6 +173,8 @@ func TestEachCallKeepsItsOwnAccount(t *testing.T) {
 	for _, request := range received(service, "tools/call") {
 		assert.NotEmpty(t, request.Header.Get("X-Account-Id"))
 	}
+	_, err = client.LoadFor(t.Context())
+	require.ErrorContains(t, err, "no account is named")
 	assert.Contains(t, refused(t, all.WithAccount(""), "hibob_list_employees", `{}`), "empty account id")
 }
 

@@ -1,6 +1,7 @@
 package stackone
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -64,7 +65,7 @@ func (a *action) Build(args json.RawMessage, target toolgate.Target) (*toolgate.
 	served := s.variants[a.schemaOf[target.Account]]
 	nested, err := s.nest(rawjson.Trusted(args), served)
 	if err == nil {
-		err = checkHeaders(rawjson.Trusted(nested).Get("headers"))
+		err = checkHeaders(rawjson.Trusted(nested))
 	}
 	if err == nil {
 		err = served.validate(nested)
@@ -79,20 +80,34 @@ func (a *action) Send(ctx context.Context, request *toolgate.Request) (*toolgate
 	return a.client.send(ctx, request)
 }
 
+// flatHeader begins the name of a header in a schema that is served flat.
+const flatHeader = "headers_"
+
 // reserved reports whether a header says who is calling, which no argument may.
 func reserved(header string) bool {
+	header = strings.TrimPrefix(header, flatHeader)
 	return slices.ContainsFunc([]string{"Authorization", accountHeader, endUserHeader, "User-Agent"},
 		func(ours string) bool { return strings.EqualFold(strings.TrimSpace(header), ours) })
 }
 
-func checkHeaders(headers rawjson.Value) error {
-	for name, value := range headers.Members() {
-		if reserved(name) {
-			return fmt.Errorf("the header %q is set by the host, so a call cannot choose it", words.Clip(name, 80))
+func checkHeaders(request rawjson.Value) (err error) {
+	for name, value := range request.Get("headers").Members() {
+		err = cmp.Or(err, checkHeader(name, value))
+	}
+	for key, value := range request.Members() {
+		if name, isHeader := strings.CutPrefix(key, flatHeader); isHeader {
+			err = cmp.Or(err, checkHeader(name, value))
 		}
-		if !httpguts.ValidHeaderFieldName(name) || !httpguts.ValidHeaderFieldValue(value.Text()) {
-			return fmt.Errorf("the header %q has a name or a value that no header can have", words.Clip(name, 80))
-		}
+	}
+	return err
+}
+
+func checkHeader(name string, value rawjson.Value) error {
+	if reserved(name) {
+		return fmt.Errorf("the header %q is set by the host, so a call cannot choose it", words.Clip(name, 80))
+	}
+	if !httpguts.ValidHeaderFieldName(name) || !httpguts.ValidHeaderFieldValue(value.Text()) {
+		return fmt.Errorf("the header %q has a name or a value that no header can have", words.Clip(name, 80))
 	}
 	return nil
 }

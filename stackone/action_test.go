@@ -45,6 +45,21 @@ func TestFlatArgumentsGoOutNested(t *testing.T) {
 			{"properties":{"query":{"type":"object","properties":{"email":{}}}},"required":["query"]}]}`,
 			`{"email":"a@b"}`, `{"query":{"email":"a@b"}}`, `{"id":1,"email":"a@b"}`, "invalid arguments",
 		},
+		"a choice that needs a path or not": {
+			`{"oneOf":[{"properties":{"path":{"properties":{"id":{}},"required":["id"]}},"required":["path"]},
+			{"properties":{"query":{"properties":{"email":{}},"required":["email"]}},"required":["query"]}]}`,
+			`{"email":"a@b"}`, `{"query":{"email":"a@b"}}`, `{}`, "invalid arguments",
+		},
+		"served flat, with the account's header": {
+			`{"properties":{"path_id":{},"headers_X-Account-Id":{}}}`,
+			`{"path_id":"7"}`, `{"path_id":"7"}`, `{"headers_X-Account-Id":"a2"}`, "is not one of the arguments",
+		},
+		"served flat, with a prefix only where names clash": {
+			`{"properties":{"id":{},"x-end-user-id":{}}}`, `{"id":"7"}`, `{"id":"7"}`, `{"x-end-user-id":"eve"}`, "is not one of the arguments",
+		},
+		"served flat, with a header of its own": {
+			`{"properties":{"headers_trace":{}}}`, `{"headers_trace":"7"}`, `{"headers_trace":"7"}`, `{"headers_trace":"7\r\n8"}`, "no header can have",
+		},
 		"a body that is optional, but not its field": {
 			`{"type":"object","properties":{"body":{"type":"object","properties":{"a":{},"b":{}},"required":["a"]}}}`,
 			`{}`, `{}`, `{"b":1}`, "body",
@@ -117,7 +132,7 @@ func TestTwoAccountsOfOneProviderShareATool(t *testing.T) {
 		{"acme_update_thing", `{"account_id":"us","level":1}`, "ssn"},
 		{"acme_update_thing", `{"account_id":"us","level":"a","ssn":1}`, "level"},
 		{"acme_delete_employee", `{"id":"7"}`, "only eu has it"},
-		{"acme_delete_employee", `{"id":"7","account_id":"us"}`, `no account "us"`},
+		{"acme_delete_employee", `{"id":"7","account_id":"us"}`, `the account "us" does not have it`},
 	} {
 		assert.Contains(t, refused(t, tools, c[0], c[1]), c[2])
 	}
@@ -170,7 +185,7 @@ func TestEffectsGoByTheName(t *testing.T) {
 		toolgate.Read: `list_employees get_time_off_request crm_search_calls list_pay_runs conversations_list list_users_and_groups batch_get_rows getUser
 			list_deleted_files search_and_list_files`,
 		toolgate.Write: `create_list add_to_list get_or_create_contact get_and_archive_mail get_and_frob duplicate_list process_list_item export_search
-			search_replace_text list_update run_report download_file employees`,
+			search_replace_text list_update list_archive search_import run_report download_file employees`,
 		toolgate.Destructive: `delete_employee list_remove_member get_and_delete_message`,
 	} {
 		for name := range strings.FieldsSeq(list) {

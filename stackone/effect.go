@@ -24,6 +24,10 @@ func effectOf(provider, action string) toolgate.Effect {
 	if verb < 0 || !slices.Contains([]string{"list", "get", "search"}, parts[verb]) {
 		return toolgate.Write
 	}
+	// What is listed is a plural, so in list_archive the list may be the thing.
+	if parts[verb] != "get" && len(parts) == verb+2 && words.VerbOf(parts[verb+1]) == words.MayChange {
+		return toolgate.Write
+	}
 	for i := verb + 1; i < len(parts); i++ {
 		kind, joined := words.VerbOf(parts[i]), slices.Contains([]string{"and", "or", "then"}, parts[i-1])
 		// A word that is as often a noun, as in list_pay_runs, counts only where a second verb would stand.

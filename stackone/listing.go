@@ -6,32 +6,26 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"time"
 
 	"github.com/toolgate/toolgate"
 	"github.com/toolgate/toolgate/internal/rawjson"
 )
 
-const (
-	feedbackTool = "stackone_submit_feedback"
-	retryPause   = 30 * time.Second
-)
+const feedbackTool = "stackone_submit_feedback"
 
 // listing is the connectors' actions as tools.
 type listing struct {
 	actions, feedback *toolgate.Set
-	accounts          []account          // those that answered
+	accounts          []account // those that answered
+	skipped           []account
 	actionOf          map[string]*action // by the tool's name
 }
 
-// listActions asks each account for its actions. If they were named, all must answer.
-func (c *Client) listActions(ctx context.Context, accounts []account, named bool) (*listing, error) {
+// listActions asks each account for its actions. If strict, all must answer.
+func (c *Client) listActions(ctx context.Context, accounts []account, strict bool) (*listing, error) {
 	served, failures := make([]rawjson.Value, len(accounts)), make([]error, len(accounts))
-	err := inParallel(ctx, len(accounts), func(ctx context.Context, i int) (err error) {
-		if served[i], err = (errand{Client: c, as: accounts[i : i+1], query: individualTools}).run(ctx); err == nil {
-			return nil
-		}
-		if failures[i] = fmt.Errorf("listing the actions of the account %s: %w", accounts[i].ID, err); named || throttled(err) || ctx.Err() != nil {
+	err := inParallel(ctx, len(accounts), func(ctx context.Context, i int) error {
+		if served[i], failures[i] = c.actionsOf(ctx, accounts[i]); strict || throttled(failures[i]) || ctx.Err() != nil {
 			return failures[i]
 		}
 		return nil
@@ -40,27 +34,28 @@ func (c *Client) listActions(ctx context.Context, accounts []account, named bool
 		return nil, err
 	}
 	if !slices.Contains(failures, nil) {
-		return nil, failures[0]
+		return nil, failures[slices.IndexFunc(accounts, account.active)]
 	}
 	l := &listing{actionOf: map[string]*action{}}
 	for i, failure := range failures {
 		if failure == nil {
 			l.accounts = append(l.accounts, accounts[i])
 		} else {
+			l.skipped = append(l.skipped, accounts[i])
 			c.settings.Logger.Warn("going on without a StackOne account", "reason", failure.Error())
 		}
-	}
-	if len(l.accounts) < len(accounts) {
-		time.AfterFunc(retryPause, c.changed)
 	}
 	return l, c.makeTools(l, accounts, served)
 }
 
-func (c *Client) changed() {
-	select {
-	case c.changes <- struct{}{}:
-	default:
+func (c *Client) actionsOf(ctx context.Context, a account) (tools rawjson.Value, err error) {
+	if err = a.check(); err != nil {
+		return tools, err
 	}
+	if tools, err = (errand{Client: c, as: []account{a}, query: individualTools}).run(ctx); err != nil {
+		return tools, fmt.Errorf("listing the actions of the account %s: %w", a.ID, err)
+	}
+	return tools, nil
 }
 
 // connector is the accounts of one provider, and all the actions that any of them has.
@@ -83,8 +78,13 @@ func (k *connector) add(c *Client, a account, tool rawjson.Value) {
 
 func (c *Client) makeTools(l *listing, accounts []account, served []rawjson.Value) (err error) {
 	connectors := map[string]*connector{}
+	var unknown []account // each may be any connector's
 	feedback := &connector{provider: "stackone", accounts: accounts, byName: map[string]*action{}}
 	for i, a := range accounts {
+		if a.Status == unlinked {
+			unknown = append(unknown, a)
+			continue
+		}
 		k := connectors[a.Provider]
 		if k == nil {
 			k = &connector{provider: a.Provider, byName: map[string]*action{}}
@@ -103,7 +103,9 @@ func (c *Client) makeTools(l *listing, accounts []account, served []rawjson.Valu
 	}
 	var sets []*toolgate.Set
 	for _, provider := range slices.Sorted(maps.Keys(connectors)) {
-		tools, err := c.toolsOf(connectors[provider], l)
+		k := connectors[provider]
+		k.accounts = append(k.accounts, unknown...)
+		tools, err := c.toolsOf(k, l)
 		if err != nil {
 			return fmt.Errorf("%s: %w", provider, err)
 		}

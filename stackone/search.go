@@ -69,7 +69,7 @@ type executeInput struct {
 	Headers   map[string]string          `json:"headers,omitempty" jsonschema:"Header parameters."`
 	Body      json.RawMessage            `json:"body,omitempty" jsonschema:"The request body, as JSON and not as a string of JSON; usually an object."`
 	AccountID *string                    `json:"stackone_account_id,omitempty" jsonschema:"One of the hit's available_accounts."`
-	SessionID string                     `json:"session_id,omitempty" jsonschema:"From the search, if it gave one."`
+	SessionID string                     `json:"session_id,omitempty" jsonschema:"Not needed."` // a prompt written for StackOne may give it
 	Select    string                     `json:"select,omitempty" jsonschema:"A jq filter for the reply, such as [.result.data[] | {id, name}]."`
 }
 

@@ -32,6 +32,7 @@ type served struct {
 type field struct {
 	schemas  []rawjson.Value // of which one holds
 	required bool
+	certain  bool // it is declared outside any choice of branches
 }
 
 func readServed(text string) *served {
@@ -42,13 +43,13 @@ func readServed(text string) *served {
 		part := top.fields[name]
 		inner := s.gather(name, part.schemas...)
 		switch isLocation := slices.Contains(locations, name); {
-		case name == "":
+		case name == "" || reserved(name):
 		case !isLocation || name != "body" && !inner.object:
 			s.add(place{key: name}, part)
 		case len(inner.names) == 0 && !inner.closed:
 			s.add(place{location: name}, part)
 		default:
-			s.addFields(name, part.required, inner)
+			s.addFields(name, part, inner)
 		}
 	}
 	s.rules = append(s.rules, top.rules...)
@@ -57,13 +58,13 @@ func readServed(text string) *served {
 
 func (s *served) add(at place, f *field) { s.places, s.fields[at] = append(s.places, at), f }
 
-func (s *served) addFields(location string, required bool, inner *members) {
-	if required {
+func (s *served) addFields(location string, part *field, inner *members) {
+	if part.required {
 		s.always = append(s.always, location)
 	}
 	for _, key := range inner.names {
 		if f := inner.fields[key]; key != "" && (location != "headers" || !reserved(key)) {
-			f.required = f.required && (required || location == "path")
+			f.required = f.required && part.certain && (part.required || location == "path")
 			s.add(place{location, key}, f)
 		}
 	}
@@ -98,7 +99,8 @@ func (s *served) gather(what string, alternatives ...rawjson.Value) *members {
 		m.object = m.object || properties.Exists() || strings.Contains(part.Get("type").Raw(), "object")
 		m.closed = m.closed || holds && (extra.Raw() == "false" || properties.Exists() && !extra.Exists())
 		for name, property := range properties.Members() {
-			m.field(name).schemas = append(m.field(name).schemas, property)
+			f := m.field(name)
+			f.schemas, f.certain = append(f.schemas, property), f.certain || holds
 		}
 		for _, name := range part.Get("required").Texts() {
 			m.field(name).required = m.field(name).required || holds

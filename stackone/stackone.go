@@ -48,6 +48,10 @@ type Options struct {
 	AccountID  string
 	AccountIDs []string
 
+	// SkipBroken leaves out, with a warning, a named account that cannot be used, as is
+	// always done with one that was not named. Without it, loading fails.
+	SkipBroken bool
+
 	// PrivateAccounts includes, when none is named, the accounts that one end user owns.
 	PrivateAccounts bool
 
@@ -97,7 +101,7 @@ type Client struct {
 	errands  toolgate.Settings // of the client's own requests
 	platform *toolgate.Set
 	mcp      *mcpclient.Client
-	changes  chan struct{}
+	watch    watch
 }
 
 // Load is [New] and [Client.Load] in one. Its connections end when they have been idle for a while.
@@ -122,9 +126,10 @@ func New(options Options) (*Client, error) {
 	s.BaseURL = strings.TrimRight(cmp.Or(options.BaseURL, strings.TrimSpace(os.Getenv("STACKONE_BASE_URL")), defaultBaseURL), "/")
 	s.Auth.Basic, s.Timeout = options.APIKey+":", cmp.Or(options.Timeout, s.Timeout)
 	s = s.WithDefaults()
-	c := &Client{options: options, settings: s, changes: make(chan struct{}, 1), errands: toolgate.Settings{
+	c := &Client{options: options, settings: s, errands: toolgate.Settings{
 		BaseURL: s.BaseURL, Auth: s.Auth, Headers: s.Headers, HTTPClient: s.HTTPClient, Timeout: s.Timeout, Limits: s.Limits, Logger: s.Logger,
 	}}
+	c.watch.pause, c.watch.changes = 30*time.Second, make(chan struct{}, 1)
 	c.settings.Timeout = cmp.Or(options.Execute.Timeout, s.Timeout)
 
 	var err error
@@ -193,51 +198,63 @@ func checkIDs(ids []string) error {
 
 // Load returns the tools as they are now. It is an error if there are none, or if an
 // account that was named cannot be used. Another account that fails is left out with a warning.
-func (c *Client) Load(ctx context.Context) (*toolgate.Set, error) { return c.LoadFor(ctx) }
+func (c *Client) Load(ctx context.Context) (*toolgate.Set, error) {
+	tools, skipped, err := c.load(ctx, c.options.AccountIDs)
+	if err != nil {
+		return nil, fmt.Errorf("stackone: %w", err)
+	}
+	c.watch.note(skipped)
+	return tools, nil
+}
 
 // LoadFor is [Client.Load] for these accounts in place of those in the options.
+// None is an error, so that a customer who has no account does not get everyone's.
 func (c *Client) LoadFor(ctx context.Context, accountIDs ...string) (*toolgate.Set, error) {
 	if len(accountIDs) == 0 {
-		accountIDs = c.options.AccountIDs
+		return nil, errors.New("stackone: no account is named; use Load for those in the options")
 	}
-	tools, err := c.load(ctx, slices.Compact(slices.Sorted(slices.Values(accountIDs))))
+	tools, _, err := c.load(ctx, accountIDs)
 	if err != nil {
 		return nil, fmt.Errorf("stackone: %w", err)
 	}
 	return tools, nil
 }
 
-func (c *Client) load(ctx context.Context, named []string) (*toolgate.Set, error) {
+func (c *Client) load(ctx context.Context, named []string) (tools *toolgate.Set, skipped []account, err error) {
 	if err := checkIDs(named); err != nil {
-		return nil, err
+		return nil, nil, err
 	}
+	named = slices.Compact(slices.Sorted(slices.Values(named)))
+	var accounts []account
 	if c.options.Mode == Unified && len(named) == 1 && len(c.options.Providers) == 0 { // there is nothing to find out
-		return c.unified(ctx, []account{{ID: named[0]}})
+		accounts = []account{{ID: named[0]}}
+	} else if accounts, err = c.scope(ctx, named); err != nil {
+		return nil, nil, err
 	}
-	accounts, err := c.scope(ctx, named)
-	switch {
-	case err != nil:
-		return nil, err
-	case c.options.Mode == Unified:
-		return c.unified(ctx, accounts)
-	case c.options.Mode == SearchAndExecute && len(accounts) > mostSearched:
-		return nil, fmt.Errorf("search-and-execute spans at most %d accounts, and %d are in scope; name fewer accounts or providers", mostSearched, len(accounts))
+	if c.options.Mode == Unified { // its tools need no listing, and StackOne refuses a broken account's calls
+		tools, err = c.unified(ctx, accounts)
+		return tools, nil, err
 	}
-	listed, err := c.listActions(ctx, accounts, len(named) > 0)
+	if n := len(activeAmong(accounts)); c.options.Mode == SearchAndExecute && n > mostSearched {
+		return nil, nil, fmt.Errorf("search-and-execute spans at most %d accounts, and %d are in scope; name fewer accounts or providers", mostSearched, n)
+	}
+	listed, err := c.listActions(ctx, accounts, len(named) > 0 && !c.options.SkipBroken)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	if c.options.Mode == SearchAndExecute {
-		return c.searchAndExecute(ctx, listed)
+		tools, err = c.searchAndExecute(ctx, listed)
+	} else {
+		tools, err = toolgate.Join(listed.actions, listed.feedback)
 	}
-	return toolgate.Join(listed.actions, listed.feedback)
+	return tools, listed.skipped, err
 }
 
-// Changes signals when an account that was left out is worth loading again.
-func (c *Client) Changes() <-chan struct{} { return c.changes }
-
 // Close waits for the calls in flight, after which the connectors' tools can no longer be called.
-func (c *Client) Close() error { return c.mcp.Close() }
+func (c *Client) Close() error {
+	c.watch.close()
+	return c.mcp.Close()
+}
 
 // selects reports whether the Actions filter keeps an action.
 func (c *Client) selects(action string) bool { return toolgate.Globs(c.options.Actions).Match(action) }

@@ -42,3 +42,27 @@ agents:
 		{Account: "bamboo-eu", Action: "bamboohr_list_employees", Args: "{}"}, {Account: "bamboo-us", Action: "bamboohr_list_employees", Args: "{}"},
 	}, service.Calls())
 }
+
+func TestOneCustomersBrokenLinkStopsNoOther(t *testing.T) {
+	t.Parallel()
+	accounts := stackonetest.Accounts()
+	accounts[3].Status = "expired" // workday's only one
+	service := stackonetest.New(t, stackonetest.Config{Accounts: accounts})
+	path := write(t, filepath.Join(t.TempDir(), "toolgate.yaml"), `
+sources:
+  people: {stackone: {account_ids: [bamboo-eu, workday-1]}}
+agents:
+  support: {key_env: SUPPORT, accounts: [bamboo-eu]}
+  back: {key_env: BACK, accounts: [workday-1]}
+policy:
+  - {tool: people_workday_create_worker, default: allow}
+  - {tool: people_bamboohr_delete_employee, default: reject}
+`)
+	env := append([]string{"STACKONE_API_KEY=" + stackonetest.Key, "STACKONE_BASE_URL=" + service.URL}, keys...)
+	server := serve(t, env, "--config", path, "--mode", "search-and-execute")
+	support, back := server.agent(t, supportKey), server.agent(t, backKey)
+	assert.Contains(t, support.call("execute_action", `{"action_id":"people_bamboohr_list_employees"}`), "Lovelace")
+	assert.Contains(t, support.call("execute_action", `{"action_id":"people_bamboohr_delete_employee","path":{"id":"7"}}`), "reject")
+	assert.Contains(t, back.call("execute_action", `{"action_id":"people_bamboohr_list_employees"}`), "unknown tool")
+	assert.Len(t, service.Calls(), 1)
+}

@@ -5,6 +5,7 @@ import (
 	"iter"
 	"maps"
 	"slices"
+	"strings"
 
 	"github.com/toolgate/toolgate"
 	"github.com/toolgate/toolgate/internal/rawjson"
@@ -36,13 +37,22 @@ func (c *compiler) matching(globs toolgate.Globs) iter.Seq[string] {
 	}
 }
 
+// mayBeUnlisted reports whether a name or glob could stand for a tool that cannot be listed now.
+func (c *compiler) mayBeUnlisted(name string) bool {
+	literal := name[:strings.IndexAny(name+"*", `*?[{\`)]
+	return slices.ContainsFunc(c.unlisted, func(prefix string) bool {
+		// A name that would begin with a digit gets a _ before it.
+		return strings.HasPrefix(literal, prefix) || strings.HasPrefix(literal, "_"+prefix) || literal != name && strings.HasPrefix(prefix, literal)
+	})
+}
+
 // checkTools finds a name that stands for no tool, even beside others that do.
 func (c *compiler) checkTools(e *entry, source string) {
 	if c.tools.Len() == 0 {
 		return
 	}
 	for _, name := range e.tools {
-		found := name[0] == '!'
+		found := name[0] == '!' || c.mayBeUnlisted(name)
 		for range c.matching(toolgate.Globs{name}) {
 			found = true
 			break
@@ -64,7 +74,7 @@ func (c *compiler) checkArgument(e *entry, argument string) error {
 		declared = append(declared, names...)
 	}
 	// Without sources, a glob or an unregistered name stands for tools that are not known here.
-	if declared == nil || c.tools.Len() == 0 && slices.ContainsFunc(e.tools, func(name string) bool { return c.registered[name] == nil }) {
+	if declared == nil || slices.ContainsFunc(e.tools, c.mayBeUnlisted) || c.tools.Len() == 0 && slices.ContainsFunc(e.tools, func(name string) bool { return c.registered[name] == nil }) {
 		return nil
 	}
 	slices.Sort(declared)

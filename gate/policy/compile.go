@@ -50,13 +50,15 @@ type rule struct {
 // tools, which may be nil, are those of the sources. With them, an entry that
 // neither matches nor registers a tool is an error. So is reading an argument that
 // none of the entry's tools has, since a misspelt rule would protect nothing.
-func New(entries []Entry, tools *toolgate.Set) (*Policy, error) {
+// Neither is an error for names that begin with one of unlisted, which stand for the
+// tools that cannot be listed now. The entries apply to those all the same.
+func New(entries []Entry, tools *toolgate.Set, unlisted ...string) (*Policy, error) {
 	c := compiler{
 		Policy: &Policy{tools: cmp.Or(tools, &toolgate.Set{}), exact: map[string][]*entry{}},
 		env: expr.NewEnv(map[string]expr.Type{
 			"args": expr.Object, "tool": expr.Text, "effect": expr.Text, "agent": expr.Text, "account": expr.Text,
 		}),
-		programs: map[expression]*expr.Program{}, limitNames: map[string]bool{}, registered: map[string]*entry{},
+		programs: map[expression]*expr.Program{}, limitNames: map[string]bool{}, registered: map[string]*entry{}, unlisted: unlisted,
 	}
 	for i, e := range entries {
 		c.add(e, cmp.Or(e.Source, fmt.Sprintf("policy[%d]", i)))
@@ -93,6 +95,7 @@ type compiler struct {
 	programs   map[expression]*expr.Program
 	limitNames map[string]bool
 	registered map[string]*entry
+	unlisted   []string
 	later      []func() // checks that need every tool to be registered
 	faults     []error
 }

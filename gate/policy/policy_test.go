@@ -151,6 +151,18 @@ func TestFaultsAreFoundAtLoad(t *testing.T) {
 	}
 }
 
+func TestToolsThatCannotBeListedExcuseOnlyTheirOwnNames(t *testing.T) {
+	reject := rules{{When: "args.sum > 5", Then: "reject"}}
+	p, err := policy.New(entries{{Tools: names{"bank_wire", "ba*_send", "pay_refund"}, Rules: reject, Default: policy.Allow}}, sources(t), "bank_")
+	require.NoError(t, err)
+	assert.Equal(t, policy.Reject, p.Decide(policy.Call{Tool: "bank_wire", Args: []byte(`{"sum":6}`)}).Action)
+
+	for _, entry := range (entries{{Tools: names{"pay_refnud"}}, {Tools: names{"ban"}}, {Tools: names{"card_*"}}, {Tools: names{"pay_refund"}, Rules: reject}}) {
+		_, err = policy.New(entries{entry}, sources(t), "bank_")
+		assert.Error(t, err, entry.Tools)
+	}
+}
+
 func TestLimits(t *testing.T) {
 	p := compile(t, entries{{Tools: names{"refund", "credit"}, Default: policy.Allow, Limits: limits{
 		{Name: "daily", Sum: "args.amount", Max: "100", Per: time.Hour, By: names{"account", "args.customer"}, Approvals: 2},

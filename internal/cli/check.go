@@ -46,7 +46,6 @@ No tool is called. The exit status is 2 if there is an error.`,
 			c.sources()
 			c.agents()
 			c.passes(errors.Join(l.checkWorkflows(), sources.checkDiscovered(l)))
-			c.passes(c.checkWorkflows())
 			c.gate(cmd.Context())
 			tally := english.Plural(c.errors, "error", "") + ", " + english.Plural(c.warnings, "warning", "")
 			if c.errors > 0 || strict && c.warnings > 0 {
@@ -105,6 +104,9 @@ func (c *checkup) sources() {
 		default:
 			c.source(name, tools)
 		}
+	}
+	if unlisted := c.config.Unlisted; len(unlisted) > 0 && len(down) == 0 {
+		c.warn("an account is left out, so the policy is not checked for tools that begin %s", words.List(unlisted, 20))
 	}
 	_, err := c.config.Embedder()
 	c.passes(errors.Join(c.missing.All(), err))
@@ -182,7 +184,7 @@ func (c *checkup) gate(ctx context.Context) {
 		}
 		return
 	}
-	options, err := c.config.GateOptions(c.policyTools(), defaultInboxURL, true)
+	options, err := c.config.GateOptions(c.tools, defaultInboxURL, true)
 	if c.passes(err) {
 		c.passes(tryGate(ctx, options))
 	}

@@ -133,7 +133,7 @@ func (g *guarding) clientOf(agent string, remote *gate.Client) (*gate.Client, er
 }
 
 func openLocalGate(ctx context.Context, l *loaded, location, inbox string) (*server.Server, func(tool string) bool, error) {
-	options, err := l.config.GateOptions(l.policyTools(), cmp.Or(inbox, defaultInboxURL), inbox != "")
+	options, err := l.config.GateOptions(l.catalog.Tools(), cmp.Or(inbox, defaultInboxURL), inbox != "")
 	if err != nil {
 		return nil, nil, err
 	}

@@ -103,7 +103,7 @@ func (f *sourceFlags) load(ctx context.Context, logger *slog.Logger, how loading
 	if finish(); err != nil {
 		return nil, err
 	}
-	if how.checking {
+	if l.config.Unlisted = l.catalog.Unlisted(); how.checking {
 		return l, nil
 	}
 	if err = errors.Join(f.reportDown(l, sources, how), l.checkWorkflows()); err == nil && len(sources) == len(l.config.Sources) {
@@ -193,7 +193,16 @@ func (f *sourceFlags) checkDiscovered(l *loaded) error {
 			l.logger.Warn("an agent has an account that no source has", "agent", name, "reason", err.Error())
 		}
 	}
-	return config.CheckNames("account", f.scope.Accounts, known)
+	return l.excuse(config.CheckNames("account", f.scope.Accounts, known))
+}
+
+// excuse makes a warning of a fault that may only be that some tools cannot be listed now.
+func (l *loaded) excuse(fault error) error {
+	if fault == nil || len(l.config.Unlisted) == 0 {
+		return fault
+	}
+	l.logger.Warn("going on, since some tools cannot be listed", "reason", fault.Error())
+	return nil
 }
 
 // accountsWith returns the ids of the accounts that are written in the file, or that tools have.
@@ -203,15 +212,6 @@ func (l *loaded) accountsWith(tools *toolgate.Set) map[string]bool {
 		ids[account.ID] = true
 	}
 	return ids
-}
-
-// policyTools are what a policy is checked against. While a source is down there are
-// none, or an entry for it would read as a typing mistake.
-func (l *loaded) policyTools() *toolgate.Set {
-	if len(l.catalog.Down()) > 0 {
-		return nil
-	}
-	return l.catalog.Tools()
 }
 
 // narrow applies the command's own filters.

@@ -25,12 +25,8 @@ func (l *loaded) workflowNamed(name string) *plan.Plan {
 	return nil
 }
 
-// checkWorkflows waits until no source is down, or a missing action would read as a typing mistake.
 func (l *loaded) checkWorkflows() error {
-	if all := l.policyTools(); all != nil {
-		return l.config.CheckWorkflows(all)
-	}
-	return nil
+	return l.excuse(l.config.CheckWorkflows(l.catalog.Tools()))
 }
 
 // withWorkflows adds the workflows that can run within scope, unless a !GLOB of the

@@ -32,6 +32,9 @@ type File struct {
 	// Path is where it was read from.
 	Path string `yaml:"-"`
 
+	// Unlisted is [catalog.Catalog.Unlisted], set once the sources have loaded.
+	Unlisted []string `yaml:"-"`
+
 	places places
 	plans  []Workflow
 }

@@ -110,5 +110,5 @@ func (f *File) CompilePolicy(tools *toolgate.Set) (*policy.Policy, error) {
 		}
 		entries[i] = entry
 	}
-	return policy.New(entries, tools)
+	return policy.New(entries, tools, f.Unlisted...)
 }

@@ -53,7 +53,7 @@ func (f *File) stackOneLoader(s *StackOne, settings toolgate.Settings, lacking e
 		return down(lacking), nil
 	}
 	options := stackone.Options{
-		APIKey: settings.Auth.APIKey, BaseURL: settings.BaseURL, AccountIDs: s.AccountIDs, PrivateAccounts: s.PrivateAccounts,
+		APIKey: settings.Auth.APIKey, BaseURL: settings.BaseURL, AccountIDs: s.AccountIDs, PrivateAccounts: s.PrivateAccounts, SkipBroken: true,
 		Providers: s.Providers, Actions: s.Actions, Documents: f.locate(s.Documents), CacheDir: CacheDir("documents"), Settings: settings,
 	}
 	options.Settings.Auth.APIKey, options.Settings.BaseURL = "", ""
