@@ -68,6 +68,7 @@ func TestASourceThatIsDownHarmsNoOtherAndComesBack(t *testing.T) {
 		assert.Equal(t, []int{1, 2, 2, 2}, progress)
 		assert.Equal(t, []string{"b_x"}, names(c.Tools()))
 		require.EqualError(t, c.Down()["a"], "no answer")
+		assert.Equal(t, []string{"a_"}, c.Unlisted())
 
 		time.Sleep(time.Hour)
 		assert.Less(t, a.loads.Load(), int32(100), "it backs off")
@@ -75,6 +76,7 @@ func TestASourceThatIsDownHarmsNoOtherAndComesBack(t *testing.T) {
 		time.Sleep(2 * time.Minute)
 		assert.Equal(t, []string{"a_x", "b_x"}, names(c.Tools()))
 		assert.Empty(t, c.Down())
+		assert.Empty(t, c.Unlisted())
 		assert.EqualValues(t, 1, changes.Load())
 
 		a.down.Store(true)
