@@ -381,11 +381,11 @@ agents:
 	assert.Contains(t, w.expect(0, w.start("toolgate", "runs", "show", id, "--json")), `"account": "eu"`)
 }
 
-// TestOnboardingDryRunsOnStackOnesDocuments needs ats.json and hris.json in $STACKONE_SPECS.
+// TestOnboardingDryRunsOnStackOnesDocuments needs ats.json and hris.json in $TOOLGATE_STACKONE_DOCUMENTS.
 func TestOnboardingDryRunsOnStackOnesDocuments(t *testing.T) {
-	specs := os.Getenv("STACKONE_SPECS")
+	specs := os.Getenv("TOOLGATE_STACKONE_DOCUMENTS")
 	if specs == "" {
-		t.Skip("set STACKONE_SPECS to a folder of StackOne's documents")
+		t.Skip("set TOOLGATE_STACKONE_DOCUMENTS to a folder of StackOne's documents")
 	}
 	w := newWorks(t, storetest.SQLite(t))
 	w.Set(func(out http.ResponseWriter, r *http.Request, _ http.Handler) {
