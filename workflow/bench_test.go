@@ -77,7 +77,10 @@ func bareReads(w *world, items int) func() {
 	reads := func(ctx dbos.Context, items int) (_ int, err error) {
 		for i := 0; i < items && err == nil; i++ {
 			_, err = dbos.RunAsStep(ctx, func(ctx context.Context) (json.RawMessage, error) {
-				response := check(http.DefaultClient.Do(check(http.NewRequestWithContext(ctx, http.MethodGet, fmt.Sprint(w.URL, "/read/n", i), nil))))
+				response, err := http.DefaultClient.Do(check(http.NewRequestWithContext(ctx, http.MethodGet, fmt.Sprint(w.URL, "/read/n", i), nil)))
+				if err != nil {
+					return nil, err
+				}
 				defer response.Body.Close()
 				return io.ReadAll(response.Body)
 			})

@@ -191,10 +191,12 @@ func (s *stage) loadOutcomes() error {
 func (s *stage) runPasses() error {
 	var todo, again []int
 	for i, o := range s.outcomes {
-		if o.Status == "" || o.Status == runs.Ready {
+		switch o.Status {
+		case "", runs.Ready:
 			todo = append(todo, i)
-		} else if o.Status == runs.Delayed {
+		case runs.Delayed:
 			again = append(again, i)
+		default:
 		}
 	}
 	todo = append(todo, again...)

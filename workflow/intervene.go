@@ -127,7 +127,8 @@ func wake(tx *store.Tx, call string) {
 // tidy deletes what ended runs no longer need, until the runner is closed.
 func (r *Runner) tidy() {
 	for pause := time.Duration(0); sleep(r.life, pause); pause = time.Minute {
-		for r.forgetOne() {
+		for more := true; more; {
+			more = r.forgetOne()
 		}
 		r.engine.tidy()
 	}

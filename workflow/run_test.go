@@ -72,7 +72,7 @@ steps:
 		first.run("a", text, runs.Waiting)
 		first.run("a", text, runs.Waiting)
 		assert.Equal(w, counts{"free": 1, "apart": 1}, w.Writes())
-		require.NoError(w, first.Runner.Close())
+		require.NoError(w, first.Close())
 
 		worker := w.start()
 		worker.work()

@@ -17,13 +17,6 @@ import (
 	"github.com/toolgate/toolgate/workflow/runs"
 )
 
-const (
-	// After a wait this long, a client may have given up without saying so. It then has
-	// retryWindow in which to ask again and get the same run.
-	clientPatience = 10 * time.Second
-	retryWindow    = 5 * time.Minute
-)
-
 // Tool returns a plan as a tool, whose arguments are the plan's inputs and whose reply is
 // its output. Each step passes the gate on its own, so add the tool to a set after
 // [guard.Guard.Protect]. Whatever later binds or confines it applies to its steps.
@@ -96,7 +89,7 @@ func (r *Runner) answer(ctx context.Context, agent Agent, id string, forPeople t
 	case <-r.life.Done():
 	}
 	gone := caller.Context(ctx).Err() != nil
-	doubt := caller.Relayed(ctx) && time.Since(start) >= clientPatience
+	doubt := caller.Relayed(ctx) && time.Since(start) >= caller.Patience
 	ctx = context.WithoutCancel(ctx)
 	run, err := r.Get(ctx, id)
 	if err != nil { // as when the runner has closed
@@ -142,7 +135,7 @@ func (r *Runner) unfinished(ctx context.Context, agent Agent, run *runs.Run) *to
 func (r *Runner) reported(ctx context.Context, id string, doubt bool) {
 	var until int64
 	if doubt {
-		until = time.Now().Add(retryWindow).UnixMilli()
+		until = time.Now().Add(caller.RetryWindow).UnixMilli()
 	}
 	if err := r.db.Write(ctx, func(tx *store.Tx) error {
 		tx.Exec(`UPDATE runs SET repeats_until = $2 WHERE id = $1 AND repeats_until > $2`, id, until)

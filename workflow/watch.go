@@ -133,7 +133,9 @@ func (w *watcher) look(ctx context.Context) {
 
 // lookAtAll makes a whole round, and asks the gate about held items only if told to.
 func (w *watcher) lookAtAll(ctx context.Context, held bool) {
-	for w.after = (place{run: w.run}); w.goOn(ctx, held); {
+	w.after = place{run: w.run}
+	for more := true; more; {
+		more = w.goOn(ctx, held)
 	}
 }
 

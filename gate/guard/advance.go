@@ -15,15 +15,8 @@ import (
 	"github.com/toolgate/toolgate/internal/caller"
 )
 
-const (
-	// longestTurn is how long a caller waits for a call that is in flight elsewhere.
-	longestTurn = 45 * time.Second
-
-	// After a wait this long, a client may have given up without saying so. It then has
-	// retryWindow in which to ask again and get the same answer.
-	clientPatience = 10 * time.Second
-	retryWindow    = 5 * time.Minute
-)
+// longestTurn is how long a caller waits for a call that is in flight elsewhere.
+const longestTurn = 45 * time.Second
 
 // see takes a call as far as it can go, waiting for a person as long as it may, and
 // returns what its caller should be told.
@@ -51,7 +44,7 @@ func (g *Guard) see(ctx context.Context, r *record, send toolgate.Handler, patie
 		case time.Since(start) < g.clientPatience || !caller.Relayed(ctx):
 			g.reported(ctx, r, 0)
 		default:
-			g.reported(ctx, r, retryWindow)
+			g.reported(ctx, r, caller.RetryWindow)
 		}
 		return result, err
 	}

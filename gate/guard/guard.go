@@ -14,6 +14,7 @@ import (
 
 	"github.com/toolgate/toolgate"
 	"github.com/toolgate/toolgate/gate"
+	"github.com/toolgate/toolgate/internal/caller"
 	"github.com/toolgate/toolgate/internal/store"
 )
 
@@ -84,7 +85,7 @@ func Open(ctx context.Context, options Options) (*Guard, error) {
 	if err != nil {
 		return nil, err
 	}
-	k := &keeper{db: db, clientPatience: clientPatience}
+	k := &keeper{db: db, clientPatience: caller.Patience}
 	k.life, k.end = context.WithCancel(context.WithoutCancel(ctx))
 	g := (&Guard{keeper: k}).For(options)
 	k.chores.Go(g.forgetOld)

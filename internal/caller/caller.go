@@ -2,7 +2,17 @@
 // whether that caller is there.
 package caller
 
-import "context"
+import (
+	"context"
+	"time"
+)
+
+// After a wait as long as Patience, a client may have given up without saying so. It
+// then has RetryWindow in which to ask again and get the same answer.
+const (
+	Patience    = 10 * time.Second
+	RetryWindow = 5 * time.Minute
+)
 
 type key struct{}
 
