@@ -19,11 +19,14 @@ import (
 
 // Policy is a compiled list of entries. It is safe for concurrent use.
 type Policy struct {
-	version string
-	tools   *toolgate.Set
-	exact   map[string][]*entry
-	globbed []*entry
-	most    Verdict // the one that needs the most approvals
+	version    string
+	tools      *toolgate.Set
+	exact      map[string][]*entry
+	globbed    []*entry
+	registered map[string]*entry
+	unlisted   []string
+	readings   []reading
+	most       Verdict // the one that needs the most approvals
 
 	plans   sync.Map // a tool's name to its *plan
 	planned atomic.Int64
@@ -49,16 +52,17 @@ type rule struct {
 //
 // tools, which may be nil, are those of the sources. With them, an entry that
 // neither matches nor registers a tool is an error. So is reading an argument that
-// none of the entry's tools has, since a misspelt rule would protect nothing.
+// none of the entry's tools can have, since a misspelt rule would protect nothing.
 // Neither is an error for names that begin with one of unlisted, which stand for the
 // tools that cannot be listed now. The entries apply to those all the same.
+// [Policy.Warnings] has the doubts that fall short of an error.
 func New(entries []Entry, tools *toolgate.Set, unlisted ...string) (*Policy, error) {
 	c := compiler{
-		Policy: &Policy{tools: cmp.Or(tools, &toolgate.Set{}), exact: map[string][]*entry{}},
+		Policy: &Policy{tools: cmp.Or(tools, &toolgate.Set{}), exact: map[string][]*entry{}, registered: map[string]*entry{}, unlisted: unlisted},
 		env: expr.NewEnv(map[string]expr.Type{
 			"args": expr.Object, "tool": expr.Text, "effect": expr.Text, "agent": expr.Text, "account": expr.Text,
 		}),
-		programs: map[expression]*expr.Program{}, limitNames: map[string]bool{}, registered: map[string]*entry{}, unlisted: unlisted,
+		programs: map[expression]*expr.Program{}, limitNames: map[string]bool{}, shapes: argumentShapes{},
 	}
 	for i, e := range entries {
 		c.add(e, cmp.Or(e.Source, fmt.Sprintf("policy[%d]", i)))
@@ -94,8 +98,7 @@ type compiler struct {
 	env        *expr.Env
 	programs   map[expression]*expr.Program
 	limitNames map[string]bool
-	registered map[string]*entry
-	unlisted   []string
+	shapes     argumentShapes
 	later      []func() // checks that need every tool to be registered
 	faults     []error
 }
@@ -184,12 +187,7 @@ func (c *compiler) compile(e *entry, source, key string, x expression) *expr.Pro
 		}
 		c.programs[x] = program
 	}
-	c.later = append(c.later, func() {
-		for _, argument := range program.Fields("args") {
-			if err := c.checkArgument(e, argument); err != nil {
-				c.fault(source, "%s: %w", key, err)
-			}
-		}
-	})
+	r := reading{e, source, key, program}
+	c.readings, c.later = append(c.readings, r), append(c.later, func() { c.checkArguments(r) })
 	return program
 }

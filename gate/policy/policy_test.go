@@ -163,6 +163,41 @@ func TestToolsThatCannotBeListedExcuseOnlyTheirOwnNames(t *testing.T) {
 	}
 }
 
+func TestArgumentsAreCheckedAtAnyDepth(t *testing.T) {
+	registered := entries{
+		{Tools: names{"charge"}, InputSchema: []byte(`{"properties": {
+			"card": {"type": "object", "additionalProperties": false, "properties": {"number": {"type": "string"}}},
+			"lines": {"type": "array", "items": {"$ref": "#/$defs/line"}},
+			"note": {"anyOf": [{"type": "string"}, {"enum": [""]}]}, "tags": {"type": "object"},
+			"extra": {"properties": {"a": {}}, "additionalProperties": true},
+			"kind": {"enum": ["debit", "credit"]}, "amount": {"type": "integer"}},
+			"$defs": {"line": {"properties": {"gift": {}}}}}`)},
+		{Tools: names{"void"}, InputSchema: []byte(`{"properties": {"amount": {"type": "integer"}, "kind": {"enum": ["debit"]}}}`)},
+	}
+	for when, want := range map[string]string{
+		`args.amount > 5 && args.kind == "debit"`:                           ``,
+		`tool == "charge" && args.card.number == "1" && args.note == "any"`: ``,
+		`tool == "charge" && has(args.tags.any)`:                            ``,
+		`tool == "charge" && has(args.extra.other)`:                         `as documented, args.extra has no field "other"`,
+		`has(args.card.numbr)`:                                              `error: has the argument "card.numbr" (did you mean "number"?)`,
+		`"numbr" in args.card`:                                              `error: has the argument "card.numbr"`,
+		`has(args.amount.value)`:                                            `error: has the argument "amount.value"`,
+		`tool == "charge" && args.lines.exists(l, has(l.gfit))`:             `as documented, l has no field "gfit" (did you mean "gift"?)`,
+		`has(args.card.number)`:                                             `for void, there is no args.card`,
+		`args.kind == "credit"`:                                             `for void, args.kind is never "credit"`,
+		`args.kind in ["debit", "Credit"]`:                                  `as documented, args.kind is never "Credit" (did you mean "credit"?)`,
+		`args.amount == "5"`:                                                `as documented, a number is compared with text`,
+		`effect == "delete"`:                                                `effect is never "delete"`,
+	} {
+		p, err := policy.New(append(registered, policy.Entry{Tools: names{"charge", "void"}, Rules: rules{{When: when, Then: policy.Reject}}}), nil)
+		if cause, fails := strings.CutPrefix(want, "error: "); fails {
+			assert.ErrorContains(t, err, cause, when)
+		} else if assert.NoError(t, err, when) && assert.Len(t, p.Warnings(), min(len(want), 1), when) {
+			assert.Contains(t, strings.Join(p.Warnings(), ""), want, when)
+		}
+	}
+}
+
 func TestLimits(t *testing.T) {
 	p := compile(t, entries{{Tools: names{"refund", "credit"}, Default: policy.Allow, Limits: limits{
 		{Name: "daily", Sum: "args.amount", Max: "100", Per: time.Hour, By: names{"account", "args.customer"}, Approvals: 2},

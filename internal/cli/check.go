@@ -224,6 +224,9 @@ func tryGate(ctx context.Context, options server.Options) error {
 
 func (c *checkup) policy(compiled *policy.Policy) {
 	c.ok("the policy has %s", english.Plural(len(c.config.Policy), "entry", "entries"))
+	for _, warning := range compiled.Warnings() {
+		c.warn("%s", warning)
+	}
 	unnamed := c.tools.Where(func(tool *toolgate.Tool) bool { return tool.Effect() != toolgate.Read && !compiled.Names(tool.Name()) })
 	if n := unnamed.Len(); n > 0 {
 		c.warn("%s that no policy entry names will wait for a person each time: %s",

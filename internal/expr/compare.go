@@ -1,6 +1,8 @@
 package expr
 
 import (
+	"math/big"
+
 	"cel.dev/cel-go/common/operators"
 	"cel.dev/cel-go/common/overloads"
 	"cel.dev/cel-go/common/types"
@@ -9,25 +11,22 @@ import (
 	"cel.dev/cel-go/interpreter"
 )
 
-// equality gives true, false or an error.
-type equality func(a, b ref.Val) ref.Val
-
 // compareStrictly replaces ==, != and in, which in plain CEL find values of two
 // types to be merely unequal.
-func (equal equality) compareStrictly(step interpreter.InterpretableV2) (interpreter.InterpretableV2, error) {
+func compareStrictly(step interpreter.InterpretableV2) (interpreter.InterpretableV2, error) {
 	call, ok := step.(interpreter.InterpretableCall)
 	if !ok {
 		return step, nil
 	}
 	overload := call.OverloadID()
-	var compare func(a, b ref.Val) ref.Val
+	var test func(a, b ref.Val) ref.Val
 	switch call.Function() {
 	case operators.Equals:
-		compare = equal
+		test = equal
 	case operators.NotEquals:
-		compare = equal.negated
+		test = unequal
 	case operators.In:
-		compare, overload = equal.member, overloads.InList // metered by the container's size
+		test, overload = member, overloads.InList // metered by the container's size
 		if _, literal := call.Args()[1].(interpreter.InterpretableConst); literal {
 			overload = "" // or the optimiser would put its own test in the place of ours
 		}
@@ -35,20 +34,60 @@ func (equal equality) compareStrictly(step interpreter.InterpretableV2) (interpr
 		return step, nil
 	}
 	return interpreter.NewCall(call.ID(), call.Function(), overload, call.Args(),
-		func(args ...ref.Val) ref.Val { return compare(args[0], args[1]) }), nil
+		func(args ...ref.Val) ref.Val { return test(args[0], args[1]) }), nil
 }
 
+// compare gives -1, 0, 1 or an error.
+func compare(a, b ref.Val) ref.Val {
+	comparer, ok := a.(traits.Comparer)
+	switch {
+	case types.IsError(a):
+		return a
+	case types.IsError(b):
+		return b
+	case ok && (a.Type() == b.Type() || fitsDouble(a) && fitsDouble(b)):
+		return comparer.Compare(b)
+	case isNumber(a) && isNumber(b):
+		return onNumbers(a, b, func(x, y *big.Rat) ref.Val { return types.Int(x.Cmp(y)) })
+	}
+	return types.NewErr("%s and %s have no order", describe(a), describe(b))
+}
+
+// fitsDouble reports whether CEL's own comparison of a number loses nothing.
+func fitsDouble(value ref.Val) bool {
+	_, isDouble := value.(types.Double)
+	n, isInt := value.(types.Int)
+	return isDouble || isInt && -1<<53 <= n && n <= 1<<53
+}
+
+// equal gives true, false or an error. Numbers go by their value at any depth.
 func equal(a, b ref.Val) ref.Val {
+	_, optionalA := a.(*types.Optional)
+	_, optionalB := b.(*types.Optional)
+	_, nested := a.(traits.Iterable)
 	switch kindA, kindB := kindOf(a), kindOf(b); {
 	case types.IsError(b):
 		return b
-	case kindA != kindB && kindA != "" && kindB != "":
-		return types.NewErr("%s is compared with %s", kindA, kindB)
+	case optionalA != optionalB || kindA != kindB && kindA != "" && kindB != "":
+		return types.NewErr("%s is compared with %s", describe(a), describe(b))
+	case kindA != kindB:
+		return types.False
+	case isNumber(a):
+		order := compare(a, b)
+		if types.IsError(order) {
+			return order
+		}
+		return types.Bool(order == types.IntZero)
+	case nested:
+		if a = identity(a); types.IsError(a) {
+			return a
+		}
+		return equal(a, identity(b))
 	}
 	return types.Equal(a, b)
 }
 
-func (equal equality) negated(a, b ref.Val) ref.Val {
+func unequal(a, b ref.Val) ref.Val {
 	result := equal(a, b)
 	if same, ok := result.(types.Bool); ok {
 		return !same
@@ -57,7 +96,7 @@ func (equal equality) negated(a, b ref.Val) ref.Val {
 }
 
 // member is true if any item equals the value, and otherwise in doubt if any comparison was.
-func (equal equality) member(value, container ref.Val) ref.Val {
+func member(value, container ref.Val) ref.Val {
 	list, ok := container.(traits.Lister)
 	if !ok {
 		if object, ok := container.(traits.Container); ok {

@@ -18,7 +18,7 @@ import (
 // maxBits bounds a computed number at about the digits that schema.Tractable allows.
 const maxBits = 8000
 
-// decimal is a data environment's number, unless that is a plain 64-bit integer.
+// decimal is a number that was computed or is kept as written, unless it is a plain 64-bit integer.
 type decimal struct {
 	literal  string   // as it was written
 	computed *big.Rat // or else
@@ -39,7 +39,9 @@ func (d decimal) appendJSON(dst []byte) ([]byte, error) {
 func (d decimal) ConvertToNative(reflect.Type) (any, error) { return nil, errors.ErrUnsupported }
 func (d decimal) Type() ref.Type                            { return decimalType }
 func (d decimal) Value() any                                { return d }
-func (d decimal) Equal(other ref.Val) ref.Val               { return equalData(d, other) }
+func (d decimal) Equal(other ref.Val) ref.Val               { return equal(d, other) }
+
+func (d decimal) IsZeroValue() bool { return equal(d, types.IntZero) == types.True }
 
 func (d decimal) ConvertToType(to ref.Type) ref.Val {
 	if to == types.TypeType {

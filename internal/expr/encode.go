@@ -14,6 +14,10 @@ import (
 	"github.com/toolgate/toolgate/internal/rawjson"
 )
 
+const maxResult = 256 << 20
+
+var errTooLarge = errors.New("the result is larger than the limit of 256 MiB")
+
 // encoder writes a result as JSON.
 type encoder struct {
 	normal bool // even what was only selected takes the one spelling of its value

@@ -1,8 +1,8 @@
 // Package expr compiles and evaluates CEL expressions over raw JSON.
 //
-// It departs from plain CEL where that would guess. A number that cannot be held
-// exactly is an error, and so is asking whether text equals a number or a
-// boolean: the API behind a call may well read "5" as 5.
+// It departs from plain CEL where that would guess. Arithmetic is exact, and asking
+// whether text equals a number or a boolean is an error: the API behind a call may
+// well read "5" as 5.
 package expr
 
 import (
@@ -16,28 +16,29 @@ import (
 
 	"cel.dev/cel-go/cel"
 	"cel.dev/cel-go/common/ast"
-	"cel.dev/cel-go/common/operators"
 	"cel.dev/cel-go/common/types"
 	"cel.dev/cel-go/common/types/ref"
-	"cel.dev/cel-go/ext"
 
 	"github.com/toolgate/toolgate/internal/words"
 )
 
-// costLimit is roughly the number of steps in one evaluation.
-const costLimit = 1_000_000
+// Roughly the most steps in one evaluation.
+const (
+	costLimit     = 1_000_000
+	dataCostLimit = 10_000_000 // enough to pass over a few hundred thousand items
+)
 
 // Type is the type of a variable or of an expression's result.
 type Type int
 
 // The types. What each accepts in [Vars] follows it.
 const (
-	Any     Type = iota // the result of [JSON]
-	Object              // the result of [JSON] for an object
+	Any     Type = iota // the result of [JSON] or [Verbatim]
+	Object              // the same, for an object
 	Text                // string
 	Number              // int
 	Bool                // bool
-	TextMap             // map[string]string
+	TextMap             // map[string]string with keys in lower case, which an expression may write in any
 )
 
 func (t Type) cel() *cel.Type {
@@ -70,34 +71,33 @@ func (t Type) String() string {
 // Env is a set of variables that expressions may use. It is safe for concurrent use.
 type Env struct {
 	variables map[string]Type
-	forData   bool
+	limit     uint64
 	cel       func() (*cel.Env, error)
 }
 
 // NewEnv declares variables. It does no work until the first Compile.
 func NewEnv(variables map[string]Type) *Env {
-	return newEnv(variables, func() []cel.EnvOption { return nil })
-}
-
-func newEnv(variables map[string]Type, library func() []cel.EnvOption) *Env {
-	return &Env{variables: variables, cel: sync.OnceValues(func() (*cel.Env, error) {
-		options := []cel.EnvOption{
-			cel.CustomTypeAdapter(adapter{}), cel.CrossTypeNumericComparisons(true), cel.OptionalTypes(), ext.Strings(),
-			cel.ASTValidators(cel.ValidateRegexLiterals(), cel.ValidateDurationLiterals(), cel.ValidateTimestampLiterals()),
-		}
+	return &Env{variables: variables, limit: costLimit, cel: sync.OnceValues(func() (*cel.Env, error) {
+		options := library()
 		for name, kind := range variables {
 			options = append(options, cel.Variable(name, kind.cel()))
 		}
-		return cel.NewEnv(append(options, library()...)...)
+		return cel.NewEnv(options...)
 	})}
+}
+
+// NewDataEnv is [NewEnv] for expressions that pass over whole replies, and so may take more steps.
+func NewDataEnv(variables map[string]Type) *Env {
+	env := NewEnv(variables)
+	env.limit = dataCostLimit
+	return env
 }
 
 // Program is a compiled expression. It is safe for concurrent use.
 type Program struct {
 	shortcut shortcut
 	program  cel.Program
-	fields   map[string][]string
-	tree     *ast.AST // kept only by a data environment
+	tree     *ast.AST
 }
 
 // Compile checks an expression, which must be able to give a result of this type.
@@ -110,27 +110,22 @@ func (e *Env) Compile(source string, result Type) (*Program, error) {
 	if err != nil {
 		return nil, err
 	}
-	checked, issues := env.Compile(source)
+	checked, issues := check(env, source)
 	if issues.Err() != nil {
 		return nil, e.explain(source, issues.Errors()[0])
 	}
 	if !result.admits(checked.OutputType()) {
 		return nil, fmt.Errorf("%q gives %v, where %v is needed", words.Clip(source, 80), checked.OutputType(), result)
 	}
-	p := &Program{shortcut: shortcutOf(checked.NativeRep().Expr()), fields: map[string][]string{}}
-	options, limit, same := []cel.ProgramOption{cel.EvalOptions(cel.OptOptimize)}, uint64(costLimit), equality(equal)
-	if e.forData {
-		p.shortcut, p.tree, limit, same = nil, checked.NativeRep(), dataCostLimit, equalData
-		options = append(options, cel.CustomDecoratorV2(operateExactly))
-		if err := checkLiterals(source, p.tree); err != nil {
-			return nil, err
-		}
+	p := &Program{tree: checked.NativeRep()}
+	if err := checkLiterals(source, p.tree); err != nil {
+		return nil, err
 	}
-	options = append(options, cel.CustomDecoratorV2(same.compareStrictly))
-	if p.survey(checked.NativeRep().Expr()) {
-		if options = append(options, cel.CostLimit(limit)); e.forData {
-			options = append(options, cel.CostTracking(meter{}))
-		}
+	e.lowerKeys(p.tree)
+	p.shortcut = shortcutOf(p.tree.Expr())
+	options := []cel.ProgramOption{cel.EvalOptions(cel.OptOptimize), cel.CustomDecoratorV2(operateExactly), cel.CustomDecoratorV2(compareStrictly)}
+	if costly(p.tree.Expr()) {
+		options = append(options, cel.CostLimit(e.limit), cel.CostTracking(meter{}))
 	}
 	if p.program, err = env.Program(checked, options...); err != nil {
 		return nil, fmt.Errorf("%q: %w", words.Clip(source, 80), err)
@@ -149,37 +144,8 @@ func (e *Env) explain(source string, fault *cel.Error) error {
 	return fmt.Errorf("%q, column %d: %s", words.Clip(source, 80), fault.Location.Column()+1, message)
 }
 
-// survey notes the fields that root reads, and reports whether its cost can grow
-// faster than its input. Metering takes longer than a plain comparison does, so
-// the rest go without.
-func (p *Program) survey(root ast.Expr) (costly bool) {
-	note := func(variable ast.Expr, field string) {
-		if name := variable.AsIdent(); name != "" && field != "" && !slices.Contains(p.fields[name], field) {
-			p.fields[name] = append(p.fields[name], field)
-		}
-	}
-	ast.PreOrderVisit(root, ast.NewExprVisitor(func(e ast.Expr) {
-		switch e.Kind() {
-		case ast.ComprehensionKind:
-			costly = true
-		case ast.SelectKind:
-			note(e.AsSelect().Operand(), e.AsSelect().FieldName())
-		case ast.CallKind:
-			name, args := e.AsCall().FunctionName(), e.AsCall().Args()
-			if name == operators.Index || name == operators.OptIndex || name == operators.OptSelect {
-				field, _ := args[1].AsLiteral().(types.String)
-				note(args[0], string(field))
-			}
-			_, isOperator := operators.FindReverse(name)
-			costly = costly || !isOperator && slices.ContainsFunc(args, func(arg ast.Expr) bool { return arg.Kind() != ast.LiteralKind })
-		default:
-		}
-	}))
-	return costly
-}
-
-// Fields lists the members of a variable that the expression names outright.
-func (p *Program) Fields(variable string) []string { return p.fields[variable] }
+// ErrNoItem is the cause when an expression reads past the end of a list, or the value of an empty optional.
+var ErrNoItem = errors.New("there is no such item")
 
 // Vars gives each variable its value; see [Type].
 type Vars map[string]any
@@ -187,8 +153,14 @@ type Vars map[string]any
 func (p *Program) eval(vars Vars) (ref.Val, error) {
 	result, _, err := p.program.Eval(map[string]any(vars))
 	if err != nil {
-		// The text may quote a value of any size.
-		return nil, errors.New(words.Clip(strings.Replace(err.Error(), "no such overload", "a value has the wrong type", 1), 200))
+		if text := err.Error(); strings.HasPrefix(text, "index out of bounds") || text == "optional.none() dereference" {
+			return nil, fmt.Errorf("%w (%s); test for it first, or use orValue(x)", ErrNoItem, text)
+		}
+		plain := strings.NewReplacer(
+			"no such overload", "a value has the wrong type",
+			"invalid qualifier type: expr.decimal", "an index must be a whole number; use floor(x)",
+		)
+		return nil, errors.New(words.Clip(plain.Replace(err.Error()), 200)) // it may quote a value of any size
 	}
 	return result, nil
 }
@@ -214,6 +186,16 @@ func (p *Program) Bool(vars Vars) (bool, error) {
 func (p *Program) JSON(vars Vars) ([]byte, error) {
 	result, err := p.eval(vars)
 	if err != nil {
+		return nil, err
+	}
+	return encoder{normal: true}.append(nil, result)
+}
+
+// Data evaluates the expression to JSON in which all that was only selected from a
+// [Verbatim] value stands as it was written. It returns nil for an optional with no value.
+func (p *Program) Data(vars Vars) ([]byte, error) {
+	result, err := p.eval(vars)
+	if optional, ok := result.(*types.Optional); err != nil || ok && !optional.HasValue() {
 		return nil, err
 	}
 	return encoder{}.append(nil, result)

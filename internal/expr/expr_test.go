@@ -31,6 +31,10 @@ func TestEvaluation(t *testing.T) {
 	many := "[" + strings.Repeat("1,", 2000) + "1]"
 	for _, c := range []struct{ source, body, want string }{
 		{`status == 200 && headers["x-result"] == "ok"`, `{}`, `true`},
+		{`[headers["X-Result"], "X-RESULT" in headers, headers[?"X-result"].hasValue(), has(headers.Absent)]`, `{}`, `["ok",true,true,false]`},
+		{`[body.price * body.n, body.n / 2, body.price + 0.01 == 20]`, `{"price": 19.99, "n": 3}`, `[59.97,1.5,true]`},
+		{`body.n > 9007199254740992.0`, `{"n": 9007199254740993}`, `true`},
+		{`body.map(k, k)`, `{"c": 1, "a": 2, "d": 3, "b": 4}`, `["a","b","c","d"]`},
 		{`body == null`, ``, `true`},
 		{`body.a.b[1]`, `{"a": {"b": [1, "é"]}}`, `"é"`},
 		{`body`, `{"b": [1.50, null], "a": 1e2}`, `{"a":100,"b":[1.5,null]}`},
@@ -48,7 +52,7 @@ func TestEvaluation(t *testing.T) {
 
 		{`body.n > 100`, `{"n": 100.00000000000000000001}`, `error: too many digits`},
 		{`body.n > 100`, `{"n": 1e999999999}`, `error: too many digits`},
-		{`body.n > 100`, `{"n": "500"}`, `error: wrong type`},
+		{`body.n > 100`, `{"n": "500"}`, `error: text and a number have no order`},
 		{`body.n > 100`, `{}`, `error: no such key: n`},
 		{`body.n == 5`, `{"n": "5"}`, `error: text is compared with a number`},
 		{`body.n != true`, `{"n": "true"}`, `error: text is compared with a boolean`},
@@ -58,7 +62,7 @@ func TestEvaluation(t *testing.T) {
 		{`5 in body`, `5`, `error: wrong type`},
 		{`body.all(a, body.all(b, a == b))`, many, `error: cost limit`},
 		{`body.all(a, !(2 in body))`, many, `error: cost limit`},
-		{`1.0 / 0.0`, `{}`, `error: JSON cannot hold`},
+		{`1.0 / 0.0`, `{}`, `error: division by zero`},
 		{`{1: 2}`, `{}`, `error: JSON cannot hold`},
 		{`duration("1s")`, `{}`, `error: JSON cannot hold`},
 	} {
@@ -87,13 +91,6 @@ func TestCompileErrors(t *testing.T) {
 		if _, err := env.Compile(source, expr.Bool); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s: got %v, want %s", source, err, want)
 		}
-	}
-}
-
-func TestFields(t *testing.T) {
-	got := compile(t, `has(body.a) && body["b-c"].d == body.?e.orValue(body.a) && body[headers.f]`, expr.Bool).Fields("body")
-	if slices.Sort(got); !slices.Equal(got, []string{"a", "b-c", "e"}) {
-		t.Errorf("got %q", got)
 	}
 }
 

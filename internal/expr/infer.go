@@ -1,38 +1,32 @@
 package expr
 
 import (
-	"fmt"
 	"maps"
 	"slices"
-	"strings"
 
 	"cel.dev/cel-go/common/ast"
 	"cel.dev/cel-go/common/operators"
 	"cel.dev/cel-go/common/types"
+	"cel.dev/cel-go/common/types/ref"
 
 	"github.com/toolgate/toolgate/internal/schema"
-	"github.com/toolgate/toolgate/internal/words"
 )
 
-// Doubt is a part of an expression that will fail if the shapes are right.
-type Doubt struct {
-	Text      string
-	Variable  string // set if the doubt is of a member of a variable itself
-	Described bool   // it rests on a schema
-}
-
-// Infer follows the shapes of the variables through an expression of a data
-// environment. An optional has the shape of its value.
+// Infer follows the shapes of the variables through an expression. An optional has the
+// shape of its value.
 func (p *Program) Infer(variables map[string]*schema.Shape) (*schema.Shape, []Doubt) {
-	in := inference{tree: p.tree, doubts: new([]Doubt), variables: variables}
-	return in.shape(p.tree.Expr()), *in.doubts
+	in := inference{tree: p.tree, variables: variables, doubter: &doubter{paths: map[*schema.Shape][]string{}}}
+	for name, shape := range variables {
+		in.paths[shape] = []string{name}
+	}
+	return in.shape(p.tree.Expr()), in.doubts
 }
 
 type inference struct {
+	*doubter
 	tree        *ast.AST
 	variables   map[string]*schema.Shape
 	accumulator string
-	doubts      *[]Doubt
 }
 
 func (in inference) with(name string, shape *schema.Shape) inference {
@@ -43,13 +37,17 @@ func (in inference) with(name string, shape *schema.Shape) inference {
 
 func (in inference) shape(e ast.Expr) *schema.Shape {
 	if from, name, ok := selection(e); ok {
-		if member := in.member(from, name); !e.AsSelect().IsTestOnly() {
+		if member := in.member(from, in.shape(from), name); !e.AsSelect().IsTestOnly() {
 			return member
 		}
 	}
 	switch e.Kind() {
 	case ast.IdentKind:
-		return in.variables[e.AsIdent()]
+		if shape := in.variables[e.AsIdent()]; shape != nil {
+			return shape
+		}
+	case ast.LiteralKind:
+		return literalShape(e.AsLiteral())
 	case ast.ListKind:
 		items := in.shapes(e.AsList().Elements())
 		if len(items) == 1 {
@@ -75,27 +73,6 @@ func (in inference) shapes(all []ast.Expr) (shapes []*schema.Shape) {
 	return shapes
 }
 
-func (in inference) member(from ast.Expr, name string) *schema.Shape {
-	object, subject := in.shape(from), "the value"
-	if path := pathOf(from); path != nil {
-		subject = strings.Join(path, ".")
-	}
-	member, possible := object.Member(name)
-	switch {
-	case !object.May("object"):
-		subject = fmt.Sprintf("%s is %s, so it has no field %q", subject, object, name)
-		if object.May("array") {
-			subject += "; pick an item with [index], or use map"
-		}
-	case !possible:
-		subject = fmt.Sprintf("%s has no field %q%s", subject, name, words.Choices(name, "fields", object.Names()))
-	default:
-		return member
-	}
-	*in.doubts = append(*in.doubts, Doubt{Text: subject, Variable: from.AsIdent(), Described: object.Described})
-	return nil
-}
-
 func (in inference) object(literal ast.MapExpr) *schema.Shape {
 	members, named := map[string]*schema.Shape{}, true
 	for _, entry := range literal.Entries() {
@@ -113,7 +90,7 @@ func (in inference) object(literal ast.MapExpr) *schema.Shape {
 // loop takes the shape of what one step leaves in the accumulator.
 func (in inference) loop(loop ast.ComprehensionExpr) *schema.Shape {
 	over, start := in.shape(loop.IterRange()), in.shape(loop.AccuInit())
-	inside := in.with(loop.IterVar(), over.Item()).with(loop.AccuVar(), start)
+	inside := in.with(loop.IterVar(), in.item(over)).with(loop.AccuVar(), start)
 	inside.accumulator = loop.AccuVar()
 	return in.with(loop.AccuVar(), inside.shape(loop.LoopStep())).shape(loop.Result())
 }
@@ -128,7 +105,7 @@ func (in inference) call(call ast.CallExpr) *schema.Shape {
 	accumulates := func(i int) bool { return in.accumulator != "" && operands[i].AsIdent() == in.accumulator }
 	switch call.FunctionName() {
 	case operators.Index, operators.OptIndex, "first", "last":
-		return shapes[0].Item()
+		return in.item(shapes[0])
 	case "value", "orValue", "slice", "reverse", "distinct", "sort", sortByFunction, "optional.of", "optional.ofNonZeroValue":
 		if len(shapes) == 2 && call.FunctionName() == "orValue" && !shapes[0].Overlaps(shapes[1]) {
 			return nil
@@ -142,18 +119,42 @@ func (in inference) call(call ast.CallExpr) *schema.Shape {
 		if accumulates(2) || operands[2].AsLiteral() == types.NullValue {
 			return shapes[1]
 		}
+		if operands[1].AsLiteral() == types.NullValue {
+			return shapes[2]
+		}
 	case operators.Add:
 		if accumulates(0) {
 			return shapes[1]
 		}
 	case operators.Multiply, operators.Divide, "round", "sum":
 		return schema.Typed("number")
-	case operators.Equals, operators.NotEquals, operators.Less, operators.LessEquals, operators.Greater, operators.GreaterEquals:
-		if a, b := shapes[0], shapes[1]; !a.Overlaps(b) {
-			*in.doubts = append(*in.doubts, Doubt{Text: fmt.Sprintf("%s is compared with %s", a, b), Described: a.Described || b.Described})
+	case operators.Less, operators.LessEquals, operators.Greater, operators.GreaterEquals:
+		in.compared(shapes[0], shapes[1])
+	case operators.Equals, operators.NotEquals:
+		if in.compared(shapes[0], shapes[1]) {
+			in.equated(operands[0], shapes[0], operands[1])
+			in.equated(operands[1], shapes[1], operands[0])
+		}
+	case operators.In:
+		in.equated(operands[1], in.item(shapes[1]), operands[0])
+		for _, item := range operands[1].AsList().Elements() {
+			if in.compared(shapes[0], literalShape(item.AsLiteral())) {
+				in.equated(operands[0], shapes[0], item)
+			}
+		}
+		if key, named := operands[0].AsLiteral().(types.String); named && !shapes[1].May("array") {
+			in.member(operands[1], shapes[1], string(key))
 		}
 	}
 	return nil
+}
+
+func literalShape(literal ref.Val) *schema.Shape {
+	if literal == nil {
+		return nil
+	}
+	t, _ := literal.Type().(*types.Type)
+	return staticShape(t)
 }
 
 func staticShape(t *types.Type) *schema.Shape {

@@ -5,27 +5,46 @@ import (
 
 	"cel.dev/cel-go/common/ast"
 	"cel.dev/cel-go/common/operators"
+	"cel.dev/cel-go/common/overloads"
 	"cel.dev/cel-go/common/types"
 
 	"github.com/toolgate/toolgate/internal/rawjson"
 )
 
-// Mentions lists the members of a variable that an expression of a data environment
-// names, with "" for any other use of the variable.
+// Paths lists what an expression selects by name from a variable, as [a b] for x.a.b[0].c.
+func (p *Program) Paths(variable string) (paths [][]string) {
+	for _, e := range uses(p.tree, variable) {
+		var path []string
+		for parent, ok := e.Parent(); ok; parent, ok = parent.Parent() {
+			_, name, selects := selection(parent)
+			if !selects {
+				break
+			}
+			path = append(path, name)
+		}
+		paths = append(paths, path)
+	}
+	return paths
+}
+
+// Mentions lists the members of a variable that an expression names, with "" for any
+// other use of the variable.
 func (p *Program) Mentions(variable string) (members []string) {
-	for _, e := range ast.MatchDescendants(ast.NavigateAST(p.tree), ast.KindMatcher(ast.IdentKind)) {
-		if e.AsIdent() != variable && e.AsIdent() != "."+variable || shadowed(e) {
-			continue
-		}
-		member := ""
-		if parent, ok := e.Parent(); ok {
-			_, member, _ = selection(parent)
-		}
-		if !slices.Contains(members, member) {
+	for _, path := range p.Paths(variable) {
+		if member := append(path, "")[0]; !slices.Contains(members, member) {
 			members = append(members, member)
 		}
 	}
 	return members
+}
+
+// Divides reports whether the last thing that an expression does is to divide.
+func (p *Program) Divides() bool { return p.tree.Expr().AsCall().FunctionName() == operators.Divide }
+
+func uses(tree *ast.AST, variable string) []ast.NavigableExpr {
+	return ast.MatchDescendants(ast.NavigateAST(tree), func(e ast.NavigableExpr) bool {
+		return (e.AsIdent() == variable || e.AsIdent() == "."+variable) && !shadowed(e)
+	})
 }
 
 // shadowed reports whether a name is that of a macro's own variable.
@@ -57,11 +76,14 @@ func selection(e ast.Expr) (from ast.Expr, name string, ok bool) {
 	return nil, "", false
 }
 
-// Lacks reports whether an expression of a data environment only selects, as a.b.c
-// does, and finds a member missing or null on its way.
+// Lacks reports whether an expression only selects and converts, as int(a.b.c) does, and
+// finds a member missing, null or empty on its way.
 func (p *Program) Lacks(vars Vars) bool {
 	var names []string
 	e := p.tree.Expr()
+	for slices.Contains([]string{overloads.TypeConvertInt, overloads.TypeConvertDouble, overloads.TypeConvertString, overloads.TypeConvertDyn}, e.AsCall().FunctionName()) {
+		e = e.AsCall().Args()[0]
+	}
 	for from, name, ok := selection(e); ok; from, name, ok = selection(e) {
 		e, names = from, append(names, name)
 	}
@@ -76,5 +98,5 @@ func (p *Program) Lacks(vars Vars) bool {
 		}
 		value = value.Get(name)
 	}
-	return !value.Exists() || value.Kind() == rawjson.Null
+	return !value.Exists() || value.Kind() == rawjson.Null || value.Raw() == `""`
 }

@@ -35,39 +35,6 @@ func operateExactly(step interpreter.InterpretableV2) (interpreter.Interpretable
 	return interpreter.NewCall(call.ID(), call.Function(), "", call.Args(), operate), nil // with no overload, meter prices it
 }
 
-// meter prices calls by the size of what they pass over. CEL's own prices would make a
-// sort quadratic, and a call on a dynamic value free.
-type meter struct{}
-
-func (meter) CallCost(function, _ string, args []ref.Val, result ref.Val) *uint64 {
-	var cost uint64
-	switch function {
-	case "sort", sortByFunction, "distinct", "sum":
-		cost = 1 + sizeOf(args[0])
-	case operators.Equals, operators.NotEquals:
-		cost = 1 + min(sizeOf(args[0]), sizeOf(args[1]))
-	case operators.Add:
-		if _, joinsText := result.(types.String); !joinsText {
-			return nil // lists are joined without a copy
-		}
-		cost = 1 + sizeOf(result)
-	default:
-		return nil
-	}
-	return &cost
-}
-
-func sizeOf(value ref.Val) uint64 {
-	switch v := value.(type) {
-	case types.String:
-		return uint64(len(v)) / 8
-	case traits.Sizer:
-		size, _ := v.Size().(types.Int)
-		return uint64(size)
-	}
-	return 0
-}
-
 func unary(function string) func(ref.Val) ref.Val {
 	switch function {
 	case operators.Negate:
@@ -159,45 +126,6 @@ func subtract(a, b ref.Val) ref.Val {
 		return time.Subtract(b)
 	}
 	return arithmetic(a, b, (*big.Rat).Sub)
-}
-
-// compare gives -1, 0, 1 or an error.
-func compare(a, b ref.Val) ref.Val {
-	comparer, ok := a.(traits.Comparer)
-	_, isDecimal := a.(decimal)
-	switch {
-	case ok && !isDecimal && a.Type() == b.Type():
-		return comparer.Compare(b)
-	case isNumber(a) && isNumber(b):
-		return onNumbers(a, b, func(x, y *big.Rat) ref.Val { return types.Int(x.Cmp(y)) })
-	}
-	return types.NewErr("%s and %s have no order", describe(a), describe(b))
-}
-
-// equalData is equal, with numbers taken by their value at any depth.
-func equalData(a, b ref.Val) ref.Val {
-	_, optionalA := a.(*types.Optional)
-	_, optionalB := b.(*types.Optional)
-	_, nested := a.(traits.Iterable)
-	switch {
-	case optionalA != optionalB:
-		return types.NewErr("%s is compared with %s", describe(a), describe(b))
-	case isNumber(a) && isNumber(b):
-		order := compare(a, b)
-		if types.IsError(order) {
-			return order
-		}
-		return types.Bool(order == types.IntZero)
-	case nested && kindOf(a) == kindOf(b):
-		x, y := identity(a), identity(b)
-		if types.IsError(x) {
-			return x
-		}
-		return equal(x, y)
-	case isNumber(a) && kindOf(b) == "":
-		return types.False
-	}
-	return equal(a, b)
 }
 
 func toText(value ref.Val) ref.Val {

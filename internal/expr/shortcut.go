@@ -11,7 +11,6 @@ import (
 	"cel.dev/cel-go/common/overloads"
 	"cel.dev/cel-go/common/types"
 	"cel.dev/cel-go/common/types/ref"
-	"cel.dev/cel-go/common/types/traits"
 )
 
 // shortcut is a condition of the commonest form: fields tested against literals,
@@ -101,11 +100,7 @@ func (t *test) eval(vars Vars) (holds, certain bool) {
 	case overloads.Matches:
 		return t.pattern != nil && t.pattern.MatchString(string(text)), t.pattern != nil && isText
 	}
-	comparer, ok := value.(traits.Comparer)
-	if !ok {
-		return false, false
-	}
-	order, certain := comparer.Compare(t.literal).(types.Int)
+	order, certain := compare(value, t.literal).(types.Int)
 	switch t.operator {
 	case operators.Less:
 		return order < 0, certain

@@ -23,7 +23,8 @@ type Value struct {
 	members   map[string]any // an object's, each a *Value
 }
 
-// JSON makes a variable's value. An absent value reads as null.
+// JSON makes a variable's value for a condition. An absent value reads as null. A
+// number that an API might round is an error, since no verdict on it would be sure.
 func JSON(raw rawjson.Value) *Value { return &Value{raw: raw} }
 
 type adapter struct{}
@@ -53,7 +54,7 @@ func (v *Value) convertOnce() ref.Val {
 		for name, member := range raw.Members() {
 			v.members[name] = JSON(member)
 		}
-		return types.NewStringInterfaceMap(adapter{}, v.members)
+		return orderedObject{types.NewStringInterfaceMap(adapter{}, v.members)}
 	case rawjson.Array:
 		var items []any
 		for item := range raw.Items() {

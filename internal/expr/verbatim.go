@@ -10,7 +10,7 @@ import (
 	"github.com/toolgate/toolgate/internal/rawjson"
 )
 
-// Verbatim is [JSON] for a data environment: each part remembers how it was written.
+// Verbatim is [JSON] for data that is passed on: it takes any number, and each part remembers how it was written.
 func Verbatim(raw rawjson.Value) *Value { return &Value{raw: raw, verbatim: true} }
 
 // written is a value that knows its own JSON.

@@ -42,6 +42,26 @@ func ShapeOf(schema []byte) *Shape {
 	return NewOutline(schema).shape([]rawjson.Value{rawjson.Trusted(schema)})
 }
 
+// ShapeOfValue returns the shape of one value. A list's last item stands for them all.
+func ShapeOfValue(value rawjson.Value) *Shape {
+	switch value.Kind() {
+	case rawjson.Object:
+		members := map[string]*Shape{}
+		for name, member := range value.Members() {
+			members[name] = ShapeOfValue(member)
+		}
+		return ObjectOf(members)
+	case rawjson.Array:
+		var last rawjson.Value
+		for item := range value.Items() {
+			last = item
+		}
+		return ListOf(ShapeOfValue(last))
+	default:
+		return nil
+	}
+}
+
 func (o Outline) shape(schemas []rawjson.Value) *Shape {
 	if len(schemas) == 0 {
 		return nil
@@ -114,7 +134,48 @@ func (s *Shape) Member(name string) (member *Shape, possible bool) {
 		return nil, true
 	}
 	member = s.inner(func(part rawjson.Value) rawjson.Value { return part.Get("additionalProperties") })
-	return member, member != nil || len(s.Names()) == 0
+	return member, member != nil || len(s.Names()) == 0 && !s.Closed()
+}
+
+// Declares reports whether a schema names a member.
+func (s *Shape) Declares(name string) bool {
+	return slices.ContainsFunc(s.parts, func(part rawjson.Value) bool { return part.Get("properties").Get(name).Exists() })
+}
+
+// Closed reports whether a schema refuses every member of an object that it does not name.
+func (s *Shape) Closed() (closed bool) {
+	for _, part := range s.parts {
+		if part.Get("additionalProperties").Raw() == "false" {
+			closed = true
+		} else if part.Get("properties").Exists() || slices.Contains(ownTypes(part), "object") {
+			return false
+		}
+	}
+	return closed && (len(s.Types) > 0 || len(s.parts) == 1)
+}
+
+// Values lists all that a schema allows of one type, or nothing if it has no such list.
+func (s *Shape) Values(name string) (values []rawjson.Value) {
+	if s == nil || len(s.Types) == 0 && len(s.parts) > 1 {
+		return nil
+	}
+	for _, part := range s.parts {
+		listed := slices.Collect(part.Get("enum").Items())
+		if only := part.Get("const"); only.Exists() {
+			listed = append(listed, only)
+		}
+		if types := ownTypes(part); listed == nil && (slices.Contains(types, name) || name == "number" && slices.Contains(types, "integer")) {
+			return nil
+		}
+		values = append(values, listed...)
+	}
+	return values
+}
+
+// Whole reports whether a schema allows integers and no other numbers or text.
+func (s *Shape) Whole() bool {
+	return s != nil && s.Described && slices.Equal(s.solid(), []string{"number"}) &&
+		!slices.ContainsFunc(s.parts, func(part rawjson.Value) bool { return slices.Contains(ownTypes(part), "number") })
 }
 
 // Names lists an object's known members.

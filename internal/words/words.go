@@ -81,6 +81,17 @@ func Suggest(name string, candidates iter.Seq[string]) string {
 	return ""
 }
 
+// Misspelt is a stricter [Nearest], fit to act on: the two differ by one slip of the
+// keys at most, besides letter case and separators.
+func Misspelt(name string, candidates iter.Seq[string]) string {
+	nearest := Nearest(name, candidates)
+	typed, known := squash(name), squash(nearest)
+	if typed == known || len(typed) >= 3 && (swapped(typed, known) || levenshtein.ComputeDistance(typed, known) == 1) {
+		return nearest
+	}
+	return ""
+}
+
 // swapped reports whether a and b differ only in the order of two neighbours.
 func swapped(a, b string) bool {
 	for i := 0; len(a) == len(b) && i+1 < len(a); i++ {

@@ -18,6 +18,7 @@ type signature struct {
 	tool      *toolgate.Tool
 	params    []toolgate.Param
 	names     []string
+	input     rawjson.Value
 	shape     *schema.Shape
 	validator *schema.Validator
 }
@@ -42,7 +43,7 @@ func (c *checker) signature(s *Step, tool *toolgate.Tool) *signature {
 	for _, param := range takes.params {
 		takes.names = append(takes.names, param.Name)
 	}
-	takes.shape, c.signatures[s.Action] = schema.ShapeOf(input), takes
+	takes.input, takes.shape, c.signatures[s.Action] = rawjson.Trusted(input), schema.ShapeOf(input), takes
 	return takes
 }
 
@@ -55,12 +56,7 @@ func (c *checker) arguments(args *template, at place, takes *signature, vars var
 	if args == nil || args.form == literal {
 		args = &template{form: object}
 	}
-	got := c.infer(args, vars, takes.shape)
-	if got != nil && !got.Described {
-		for _, name := range got.Names() {
-			c.argumentName(at.in(name), name, takes)
-		}
-	}
+	c.argumentNames(at, c.infer(args, vars, takes.shape), takes)
 	if args.form != object {
 		return
 	}
@@ -103,13 +99,18 @@ func (c *checker) undocumented(t *template, described *schema.Shape, faulted map
 	}
 }
 
-func (c *checker) argumentName(at place, name string, takes *signature) {
-	switch {
-	case slices.Contains(takes.names, name):
-	case name == "account_id":
-		c.fail(at, "it is no argument of %s; name the account in the step's account", takes.tool.Name())
-	default:
-		c.fail(at, "it is no argument of %s%s", takes.tool.Name(), words.Choices(name, "arguments", takes.names))
+func (c *checker) argumentNames(at place, args *schema.Shape, takes *signature) {
+	if args == nil || args.Described {
+		return
+	}
+	for _, name := range args.Names() {
+		switch {
+		case slices.Contains(takes.names, name):
+		case name == "account_id":
+			c.fail(at.in(name), "it is no argument of %s; name the account in the step's account", takes.tool.Name())
+		default:
+			c.fail(at.in(name), "it is no argument of %s%s", takes.tool.Name(), words.Choices(name, "arguments", takes.names))
+		}
 	}
 }
 

@@ -13,7 +13,8 @@ import (
 func (p *Plan) Check(tools *toolgate.Set) Findings {
 	c := checker{
 		report: report{p, slices.Clone(p.parsed)}, tools: tools,
-		results: map[string]*schema.Shape{}, claims: map[claim]*Step{}, signatures: map[string]*signature{},
+		results: map[string]*schema.Shape{}, claims: map[claim]*Step{},
+		signatures: map[string]*signature{}, replies: map[string]*schema.Shape{},
 	}
 	for id := range p.byID {
 		c.results[id] = nil
@@ -46,7 +47,8 @@ type checker struct {
 	tools      *toolgate.Set
 	results    map[string]*schema.Shape // by step
 	claims     map[claim]*Step
-	signatures map[string]*signature // by action
+	signatures map[string]*signature    // by action
+	replies    map[string]*schema.Shape // by action
 }
 
 // claim is a step's once, as written.
@@ -68,21 +70,15 @@ func (c *checker) step(s *Step, vars variables) {
 
 	var reply *schema.Shape
 	if tool != nil {
-		reply = schema.ShapeOf(tool.ReplySchema())
+		reply = c.reply(tool)
 		c.account(s, tool)
 		c.once(s, tool)
 	}
 	takes := c.signature(s, tool)
 	c.arguments(s.args, s.at.in("args"), takes, vars, true)
 	if s.pages != nil {
-		if tool != nil && tool.Effect() != toolgate.Read {
-			c.fail(s.at.in("pages"), "%s is no read, and paging would repeat it; remove pages, or if it only reads, say so under its source's effects", s.Action)
-		}
-		if tool != nil && s.pages.link && tool.Method() == "" {
-			c.fail(s.at.in("pages").in("next"), "%s is no HTTP operation, so it has no Link header; give the next page's arguments", s.Action)
-		}
-		vars["body"], vars["page"] = reply, schema.Typed("number")
-		reply = c.pages(s.pages, takes, vars)
+		vars["body"] = reply
+		reply = c.pages(s, tool, takes, vars)
 	}
 	if s.ForEach {
 		reply = schema.ListOf(reply)
@@ -92,18 +88,11 @@ func (c *checker) step(s *Step, vars variables) {
 	}
 }
 
-// pages returns the shape of all the items.
-func (c *checker) pages(pages *paging, takes *signature, vars variables) *schema.Shape {
-	c.infer(pages.while, vars, schema.Typed("boolean"))
-	if next := pages.next; next != nil && next.form == object {
-		c.arguments(next, next.at, takes, vars, false)
-		if !next.mentions("body", "headers", "args", "page") && !next.isBroken() {
-			c.fail(next.at, `it is the same for every page; use body, headers, args or page, as in {cursor: "${body.next}"}`)
-		}
-	} else {
-		c.infer(next, vars, &schema.Shape{Types: []string{"object", "string"}})
+func (c *checker) reply(tool *toolgate.Tool) *schema.Shape {
+	if c.replies[tool.Name()] == nil {
+		c.replies[tool.Name()] = schema.ShapeOf(tool.ReplySchema())
 	}
-	return schema.ListOf(c.infer(pages.items, vars, schema.ListOf(nil)).Item())
+	return c.replies[tool.Name()]
 }
 
 func (c *checker) account(s *Step, tool *toolgate.Tool) {
@@ -174,6 +163,9 @@ func (c *checker) infer(t *template, vars variables, wanted *schema.Shape) (got 
 	case expression:
 		got = c.expression(t, vars)
 		c.compare(t, got, wanted, "")
+		if t.program.Divides() && wanted.Whole() {
+			c.warn(t.at, "%s may give a fraction, where a whole number is needed; wrap it in floor(x) or round(x, 0)", t.shown())
+		}
 	case interpolated:
 		for _, part := range t.parts {
 			c.infer(part, vars, &schema.Shape{Types: []string{"string", "number", "boolean"}})
@@ -200,8 +192,12 @@ func (c *checker) infer(t *template, vars variables, wanted *schema.Shape) (got 
 func (c *checker) expression(t *template, vars variables) *schema.Shape {
 	shape, doubts := t.program.Infer(vars)
 	for _, doubt := range doubts {
-		switch closed := c.inputs.Get("additionalProperties").Raw() == "false"; {
-		case doubt.Variable == "steps" || doubt.Variable == "inputs" && closed: // the parser has said so
+		ofVariable := func(name string) bool { return doubt.Missing && len(doubt.Path) == 2 && doubt.Path[0] == name }
+		switch {
+		case doubt.Allowed:
+		case ofVariable("steps") || ofVariable("inputs") && c.inputs.Get("additionalProperties").Raw() == "false": // the parser has said so
+		case doubt.Described && doubt.Meant != "" && doubt.Path[0] == "body" && !strings.HasPrefix(t.at.field, "pages.items"):
+			c.fail(t.at, "%s: %s; paging would stop early. If the document is wrong, write dyn(body)", t.shown(), doubt.Text)
 		case doubt.Described:
 			c.warn(t.at, "%s: as documented, %s", t.shown(), doubt.Text)
 		default:

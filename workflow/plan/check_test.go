@@ -36,6 +36,15 @@ paths:
                   oneOf:
                     - {type: object, required: [kind, iban], properties: {kind: {const: bank}, iban: {type: string}}}
                     - {type: object, required: [kind, last4], properties: {kind: {const: card}, last4: {type: integer}}}
+  /rows:
+    get:
+      operationId: rows
+      parameters:
+        - {name: page, in: query, schema: {type: integer, default: 0}}
+        - {name: cursor, in: query, schema: {type: string}}
+      responses:
+        "200":
+          content: {application/json: {schema: {properties: {data: {type: array}, next_cursor: {type: string}}}}}
   /search:
     post:
       operationId: either
@@ -74,7 +83,20 @@ steps:
 - {id: staff, action: hris_listEmployees, account: eu}
 - {id: s, %s}`
 	const get, task = `action: ats_getCandidate, `, `action: hris_createTask, account: eu, args: {id: e, title: t}, `
+	const rows = `action: rows, pages: {items: "${body.data}", next: `
 	for step, want := range map[string]string{
+		rows + `{cursor: "${body.nextCursor}"}}`:                                      `pages.next.cursor: .*did you mean "next_cursor".*stop early`,
+		rows + `{cursor: "${dyn(body).nextCursor}"}}`:                                 ``,
+		rows + `{cursor: "${body.token}"}}`:                                           `warning: .*no field "token"`,
+		rows + `"${size(body.data) > 0 ? {'cursr': 'a'} : null}"}`:                    `cursr: it is no argument`,
+		rows + `{page: "${page + 1}"}}`:                                               `the first page is number 0`,
+		rows + `{page: "${page + 1}"}}, args: {page: 1}`:                              ``,
+		rows + `{page: "${args.page + 1}"}}`:                                          `the first page has no argument "page"`,
+		rows + `{page: "${args.?page.orValue(0) + 1}"}}`:                              ``,
+		`action: rows, args: {page: "${size(steps.apps) / 2}"}`:                       `warning: .*may give a fraction`,
+		`action: rows, args: {page: "${floor(size(steps.apps) / 2)}"}`:                ``,
+		`action: rows, if: "${steps.apps.exists(a, a.status in ['hired', 'hried'])}"`: `warning: .*a.status is never "hried" .did you mean "hired"`,
+
 		get + `args: {id: "${steps.apps.filter(a, a.status == 'hired').sortBy(a, a.updated_at).last().value().id}"}`: ``,
 		get + `args: {id: "${steps.apps.filter(a, true).sortBy(a, a.id).last().value().idd}"}`:                       `warning: .*no field "idd"`,
 		get + `args: {id: "${steps.apps.sortBy(a, a.updated)[0].id}"}`:                                               `warning: .*a has no field "updated"`,

@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -49,23 +50,26 @@ func (i Item) Page(tool *toolgate.Tool, reply Reply) (page Page, err error) {
 	for _, name := range slices.Sorted(maps.Keys(reply.Header)) {
 		headers = rawjson.AppendString(rawjson.AppendName(headers, strings.ToLower(name)), strings.Join(reply.Header[name], ", "))
 	}
-	header := rawjson.Trusted(append(headers, '}'))
-	vars, pages := i.vars(), i.step.pages
-	vars["body"], vars["headers"], vars["args"], vars["page"] = expr.Verbatim(body), expr.Verbatim(header), expr.Verbatim(args), reply.Number
+	t := turn{paging: i.step.pages, vars: i.vars(), number: reply.Number, body: body, headers: rawjson.Trusted(append(headers, '}'))}
+	t.vars["body"], t.vars["headers"], t.vars["args"], t.vars["page"] = expr.Verbatim(body), expr.Verbatim(t.headers), expr.Verbatim(args), reply.Number
 
-	items, err := pages.items.evalAs(vars, "a list", rawjson.Array, rawjson.Null, rawjson.Absent)
+	items, err := t.items.evalAs(t.vars, "a list", rawjson.Array, rawjson.Null, rawjson.Absent)
 	if err != nil {
 		return page, err
 	}
 	for item := range items.Items() {
 		page.Items = append(page.Items, []byte(item.Raw()))
 	}
-	changes, err := pages.changes(vars, len(page.Items), follower{tool, reply.URL}, header.Get("link").Text())
+	t.empty = len(page.Items) == 0 && !t.filtered() && t.moreFlag() == ""
+	changes, err := t.changes(follower{tool, reply.URL})
 	if err != nil || !changes.Exists() {
 		return page, err
 	}
 	switch page.Next = merge(nil, args, changes); {
 	case string(page.Next) == string(args.Append(nil)):
+		if t.empty && t.while == nil { // as when an offset grows by the size of the page
+			return Page{}, nil
+		}
 		return Page{}, errors.New("pages.next: it asks for the same page again; add pages.while to say when there is more")
 	case reply.Number >= i.step.MaxPages:
 		return Page{}, fmt.Errorf("pages.max: there is more after page %d; raise max, or narrow the arguments", reply.Number)
@@ -73,34 +77,65 @@ func (i Item) Page(tool *toolgate.Tool, reply Reply) (page Page, err error) {
 	return page, nil
 }
 
+// turn is one page being read.
+type turn struct {
+	*paging
+	vars          expr.Vars
+	number        int
+	body, headers rawjson.Value
+	empty         bool // the API gave no items, and does not say that it has more
+}
+
+// filtered reports whether pages.items reads a list that is not empty.
+func (t *turn) filtered() bool {
+	for e := range t.items.expressions() {
+		for _, path := range e.program.Paths("body") {
+			value := t.body
+			for _, name := range path {
+				value = value.Get(name)
+			}
+			if value.Kind() == rawjson.Array && value.Len() > 0 {
+				return true
+			}
+		}
+	}
+	return false
+}
+
 // changes returns the arguments that differ for the next page, or nothing after the last.
-func (p *paging) changes(vars expr.Vars, items int, f follower, linkHeader string) (none rawjson.Value, err error) {
-	more, err := p.while.evalAs(vars, "true or false", rawjson.Bool)
-	switch {
-	case err != nil || more.Exists() && !more.True():
+func (t *turn) changes(f follower) (none rawjson.Value, err error) {
+	more, err := t.while.evalAs(t.vars, "true or false", rawjson.Bool)
+	switch link := nextLink(t.headers.Get("link").Text()); {
+	case err != nil:
 		return none, err
-	case p.link && more.True() && nextLink(linkHeader) == "":
-		return none, errors.New("pages.next: the reply has no next link, though pages.while says that there is more")
-	case p.link:
-		return f.follow(nextLink(linkHeader))
-	case items == 0 && p.while == nil && !p.next.mentions("body", "headers"):
+	case more.Exists() && !more.True():
+		return none, t.checkFields()
+	case t.link && link == "":
+		return none, t.checkEnd("the reply has no next link")
+	case t.link:
+		return f.follow(link)
+	case t.empty && t.while == nil && !t.next.mentions("body", "headers"):
 		return none, nil // where the API gives a cursor, an empty page may have more after it
 	}
-	for e := range p.next.expressions() {
+	for e := range t.next.expressions() {
+		if !e.followsPage() {
+			continue
+		}
 		var value rawjson.Value
-		if !e.program.Lacks(vars) {
-			if value, err = e.eval(vars); err != nil {
+		if !e.program.Lacks(t.vars) {
+			// The last item of an empty page is an error, and no more than the end.
+			if value, err = e.eval(t.vars); err != nil && (!t.empty || !errors.Is(err, expr.ErrNoItem)) {
 				return none, err
 			}
 		}
-		if raw := value.Raw(); raw == "" || raw == "null" || raw == `""` {
-			if more.True() {
-				return none, e.errorf("%s gave nothing, though pages.while says that there is more", e.shown())
-			}
-			return none, nil
+		switch raw := value.Raw(); {
+		case raw == "null" && t.while == nil: // the plan's own choice
+			return none, t.checkFields()
+		case raw == "" || raw == "null" || raw == `""`:
+			return none, cmp.Or(t.checkFields(), t.checkEnd(e.shown()+" gave nothing"))
 		}
 	}
-	next, err := p.next.evalAs(vars, "a mapping of arguments or a URL", rawjson.Object, rawjson.String)
+	next, err := t.next.evalAs(t.vars, "a mapping of arguments or a URL", rawjson.Object, rawjson.String)
 	if err == nil && next.Kind() == rawjson.String {
 		return f.follow(next.Text())
 	}

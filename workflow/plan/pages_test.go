@@ -40,7 +40,7 @@ func TestPages(t *testing.T) {
 		{pages: cursor + `, max: 1`, body: `{"data": [1]}`},
 		{pages: cursor + `, max: 1`, body: `{"data": [1], "meta": {"next": "b"}}`, want: `error: there is more after page 1`},
 		{pages: cursor, args: `{"repo":"r","after":"b"}`, body: `{"data": [1], "meta": {"next": "b"}}`, want: `error: same page again`},
-		{pages: cursor + `, while: "${body.more}"`, body: `{"data": [1], "more": true}`, want: `error: says that there is more`},
+		{pages: cursor + `, while: "${body.more}"`, body: `{"data": [1], "more": true, "meta": {"next": null}}`, want: `error: says that there is more`},
 		{pages: `next: {after: "${body.data.last().id}"}, while: "${body.more}"`, body: `{"data": [{"id": "a"}], "more": true}`, want: `{"repo":"r","after":"a"}`},
 		{pages: `next: {after: "${body.data.last().id}"}, while: "${body.more}"`, body: `{"data": [{"id": "a"}], "more": false}`},
 		{pages: `next: {after: "${body.data.last().id}"}`, body: `{"data": []}`},
@@ -50,6 +50,28 @@ func TestPages(t *testing.T) {
 		{pages: `next: {after: "${headers['link']}"}`, link: `b`, want: `{"repo":"r","after":"b"}`},
 		{pages: `next: {after: "${headers['link']}"}`},
 		{pages: `next: "${body.url}"`, body: `{"data": [1], "url": "?page=2"}`, want: `{"repo":"r","page":2}`},
+		{pages: `next: {page: "${int(headers['Link'])}"}`, link: `2`, want: `{"repo":"r","page":2}`},
+		{pages: `next: {page: "${int(headers['Link'])}"}`},
+		{pages: `next: {page: "${int(body.next)}"}`, body: `{"data": [1], "next": ""}`},
+		{pages: `next: {page: "${size(body.data) > 0 ? page + 1 : null}"}`, want: `{"repo":"r","page":2}`},
+		{pages: `next: {page: "${page + 1}"}`, body: `{"data": [], "has_more": true}`, want: `{"repo":"r","page":2}`},
+		{pages: `next: {page: "${page + 1}", after: "${inputs.?after}"}`, want: `{"repo":"r","page":2}`},
+		{pages: `next: {page: "${args.page + size(body.data)}"}`, args: `{"repo":"r","page":5}`, body: `{"data": []}`},
+		{pages: `next: {after: "${body.data[size(body.data) - 1].id}"}`, body: `{"data": []}`},
+		{pages: `next: {after: "${body.data[5].id}"}`, want: `error: there is no such item`},
+
+		{pages: cursor, body: `{"data": [1], "meta": {"prev": "a", "next_sync_token": "b"}, "has_more": false}`},
+		{pages: cursor, body: `{"data": [{"next": "b", "has_more": true}]}`},
+		{pages: cursor, body: `{"data": [1], "meta": {"Next": "b"}}`, want: `error: no field "next" (did you mean "Next"?)`},
+		{pages: cursor, body: `{"data": [1], "meta": {"nextPageToken": "b"}}`, want: `error: yet body.meta.nextPageToken shows that there is more`},
+		{pages: cursor, body: `{"data": [1], "paging": {"next": "b"}}`, want: `error: yet body.paging.next shows`},
+		{pages: cursor, link: `<?page=2>; rel=next`, want: `error: yet the Link header shows`},
+		{pages: cursor, body: `{"data": [1], "hasMore": true, "meta": {"next": null}}`, want: `error: gave nothing, though body.hasMore is true`},
+		{pages: `next: {after: "${body.data.last().idd}"}`, body: `{"data": [{"id": "a"}]}`, want: `error: did you mean "id"`},
+		{pages: `next: {after: "${has(body.nxet) ? body.nxet : null}"}`, body: `{"data": [1], "next": "b"}`, want: `error: did you mean "next"`},
+		{pages: `next: {page: "${page + 1}"}, while: "${has(body.mor)}"`, body: `{"data": [1], "more": true}`, want: `error: did you mean "more"`},
+		{pages: `next: {page: "${page < 1 ? page + 1 : null}"}`, body: `{"data": [1], "has_more": true}`},
+		{pages: link, body: `{"data": [1], "has_more": true}`, want: `error: no next link, though body.has_more is true`},
 
 		{pages: link},
 		{pages: link, link: `<?page=1>; rel="prev"; title="a, <b>; rel=next"`},
@@ -69,5 +91,13 @@ func TestPages(t *testing.T) {
 		}
 		page, err := first(`pages: {items: "${body.data}", `+c.pages+`}`, "").Page(tool, reply)
 		expect(t, c.want, string(page.Next), err, c.pages+" "+c.body+" "+c.link)
+	}
+}
+
+func TestAPageWithEveryItemFilteredOutIsNotTheLast(t *testing.T) {
+	item := first(`pages: {items: "${body.filter(n, n > 5)}", next: {page: "${page + 1}"}}`, "")
+	for body, want := range map[string]string{`[1, 2]`: `{"page":2}`, `[]`: ``} {
+		page, err := item.Page(nil, plan.Reply{Number: 1, Args: []byte(`{}`), Body: []byte(body)})
+		expect(t, want, string(page.Next), err, body)
 	}
 }

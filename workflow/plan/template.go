@@ -176,6 +176,18 @@ func (t *template) mentions(variables ...string) bool {
 	return false
 }
 
+func (t *template) followsPage() bool { return t.mentions("body", "headers", "args", "page") }
+
+// member returns nil if the template is no object that has it.
+func (t *template) member(name string) *template {
+	if t != nil {
+		if i := slices.IndexFunc(t.parts, func(part *template) bool { return part.name == name }); i >= 0 {
+			return t.parts[i]
+		}
+	}
+	return nil
+}
+
 func (t *template) isBroken() bool {
 	return t.form == broken || slices.ContainsFunc(t.parts, (*template).isBroken)
 }

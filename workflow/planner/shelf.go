@@ -19,7 +19,7 @@ import (
 // What one turn shows of the catalog.
 const (
 	turnBudget  = 48 << 10 // bytes of actions in detail
-	glance      = 4 << 10  // for one action's arguments; its reply gets half as much
+	glance      = 4 << 10  // for one action's arguments; its reply gets three quarters as much
 	closeLook   = 24 << 10 // the same, for an action that the model asks for by name
 	mostDetails = 12
 	mostNames   = 60 // the others, by name and summary
@@ -136,5 +136,5 @@ func describe(tool *toolgate.Tool, budget int) string {
 	if accounts != nil {
 		text += "accounts: " + words.List(accounts, 20) + "\n"
 	}
-	return fmt.Sprintf("%sargs: %s\nreply: %s\n\n", text, schema.Fold(input, budget), schema.ShapeOf(tool.ReplySchema()).Sketch(budget/2))
+	return fmt.Sprintf("%sargs: %s\nreply: %s\n\n", text, schema.Fold(input, budget), schema.ShapeOf(tool.ReplySchema()).Sketch(budget*3/4))
 }

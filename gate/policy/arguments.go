@@ -1,0 +1,143 @@
+package policy
+
+import (
+	"fmt"
+	"iter"
+	"slices"
+	"strings"
+
+	"github.com/toolgate/toolgate/internal/expr"
+	"github.com/toolgate/toolgate/internal/schema"
+	"github.com/toolgate/toolgate/internal/words"
+)
+
+// reading is an expression, and where it stands.
+type reading struct {
+	entry       *entry
+	source, key string
+	program     *expr.Program
+}
+
+// argumentShapes keeps what each tool takes, during one check.
+type argumentShapes map[string]*schema.Shape
+
+func (p *Policy) arguments(name string) *schema.Shape {
+	if tool := p.tools.Lookup(name); tool != nil {
+		input, _ := tool.MappedSchema() // a flawed tool cannot be called
+		return schema.ShapeOf(input)
+	}
+	return schema.ShapeOf(p.registered[name].schema)
+}
+
+// doubts yields each of the entry's tools, with what is doubtful in the expression for that tool.
+func (p *Policy) doubts(r reading, shapes argumentShapes) iter.Seq2[string, []expr.Doubt] {
+	return func(yield func(string, []expr.Doubt) bool) {
+		// Without sources, a glob or an unregistered name stands for tools that are not known here.
+		if slices.ContainsFunc(r.entry.tools, p.mayBeUnlisted) ||
+			p.tools.Len() == 0 && slices.ContainsFunc(r.entry.tools, func(name string) bool { return p.registered[name] == nil }) {
+			return
+		}
+		effects := schema.ShapeOf([]byte(`{"type":"string","enum":["read","write","destructive"]}`))
+		for tool := range p.matching(r.entry.tools) {
+			if shapes[tool] == nil {
+				shapes[tool] = p.arguments(tool)
+			}
+			if _, doubts := r.program.Infer(map[string]*schema.Shape{"args": shapes[tool], "effect": effects}); !yield(tool, doubts) {
+				return
+			}
+		}
+	}
+}
+
+// shared returns the doubts of some kind that hold for every tool, either as they are or
+// because the tool lacks a field on the way. It looks at no more tools than it must.
+func shared(all iter.Seq2[string, []expr.Doubt], counts func(expr.Doubt) bool) []expr.Doubt {
+	standing := []expr.Doubt{{}} // on the way to every other
+	for _, doubts := range all {
+		var both []expr.Doubt
+		for _, doubt := range doubts {
+			for _, earlier := range standing {
+				deeper := earlier
+				if len(doubt.Path) > len(earlier.Path) {
+					deeper = doubt
+				}
+				if counts(doubt) && leadsTo(doubt, deeper) && leadsTo(earlier, deeper) && !slices.ContainsFunc(both, at(deeper)) {
+					both = append(both, deeper)
+				}
+			}
+		}
+		if standing = both; both == nil {
+			break
+		}
+	}
+	return slices.DeleteFunc(standing, at(expr.Doubt{}))
+}
+
+func leadsTo(outer, inner expr.Doubt) bool {
+	return len(outer.Path) <= len(inner.Path) && slices.Equal(outer.Path, inner.Path[:len(outer.Path)])
+}
+
+func at(doubt expr.Doubt) func(expr.Doubt) bool {
+	return func(other expr.Doubt) bool { return slices.Equal(doubt.Path, other.Path) }
+}
+
+// impossible is true of an argument that is not declared, and of a field that its schema refuses.
+func impossible(doubt expr.Doubt) bool {
+	return doubt.Missing && !doubt.Allowed && (doubt.Closed || len(doubt.Path) == 2 && doubt.Path[0] == "args")
+}
+
+func (c *compiler) checkArguments(r reading) {
+	for _, doubt := range shared(c.doubts(r, c.shapes), impossible) {
+		var known []string
+		for _, doubts := range c.doubts(r, c.shapes) {
+			if i := slices.IndexFunc(doubts, at(doubt)); i >= 0 {
+				known = append(known, doubts[i].Known...)
+			}
+		}
+		slices.Sort(known)
+		c.fault(r.source, "%s: no tool of this entry has the argument %q%s",
+			r.key, spelt(doubt.Path[1:]), words.Choices(doubt.Path[len(doubt.Path)-1], "fields there", slices.Compact(known)))
+	}
+}
+
+func spelt(path []string) string { return strings.ReplaceAll(strings.Join(path, "."), ".[]", "[]") }
+
+// Warnings lists what may keep a rule or a limit from working as meant: a field that no
+// schema declares, a field that only some of an entry's tools have, and a comparison that
+// a schema rules out. It reads the schema of every tool that such an entry matches.
+func (p *Policy) Warnings() (warnings []string) {
+	shapes := argumentShapes{}
+	for _, r := range p.readings {
+		warn := func(format string, args ...any) {
+			warnings = append(warnings, fmt.Sprintf("%s: %s: %s", r.source, r.key, fmt.Sprintf(format, args...)))
+		}
+		everywhere := shared(p.doubts(r, shapes), func(expr.Doubt) bool { return true })
+		for _, doubt := range everywhere {
+			warn("as documented, %s", doubt.Text)
+		}
+		if len(r.program.Mentions("tool")) > 0 { // it tells the tools apart
+			continue
+		}
+		var partial []expr.Doubt
+		tools := map[string][]string{}
+		for tool, doubts := range p.doubts(r, shapes) {
+			for i, doubt := range doubts {
+				if slices.ContainsFunc(everywhere, at(doubt)) || slices.ContainsFunc(doubts[:i], at(doubt)) {
+					continue
+				}
+				if tools[spelt(doubt.Path)] == nil {
+					partial = append(partial, doubt)
+				}
+				tools[spelt(doubt.Path)] = append(tools[spelt(doubt.Path)], tool)
+			}
+		}
+		for _, doubt := range partial {
+			text := doubt.Text
+			if doubt.Missing {
+				text = "there is no " + spelt(doubt.Path)
+			}
+			warn("for %s, %s; keep the rule to the entry's other tools", words.List(tools[spelt(doubt.Path)], 5), text)
+		}
+	}
+	return warnings
+}
