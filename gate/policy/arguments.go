@@ -118,26 +118,38 @@ func (p *Policy) Warnings() (warnings []string) {
 		if len(r.program.Mentions("tool")) > 0 { // it tells the tools apart
 			continue
 		}
-		var partial []expr.Doubt
-		tools := map[string][]string{}
-		for tool, doubts := range p.doubts(r, shapes) {
-			for i, doubt := range doubts {
-				if slices.ContainsFunc(everywhere, at(doubt)) || slices.ContainsFunc(doubts[:i], at(doubt)) {
-					continue
-				}
-				if tools[spelt(doubt.Path)] == nil {
-					partial = append(partial, doubt)
-				}
-				tools[spelt(doubt.Path)] = append(tools[spelt(doubt.Path)], tool)
+		for _, u := range uneven(p.doubts(r, shapes), everywhere) {
+			text := u.Text
+			if u.Missing {
+				text = "there is no " + spelt(u.Path) + words.Suggest(u.Path[len(u.Path)-1], slices.Values(u.meant))
 			}
-		}
-		for _, doubt := range partial {
-			text := doubt.Text
-			if doubt.Missing {
-				text = "there is no " + spelt(doubt.Path)
-			}
-			warn("for %s, %s; keep the rule to the entry's other tools", words.List(tools[spelt(doubt.Path)], 5), text)
+			warn("for %s, %s; give the tools that it is meant for an entry of their own", words.List(u.tools, 5), text)
 		}
 	}
 	return warnings
+}
+
+// unevenDoubt holds for only some of an entry's tools.
+type unevenDoubt struct {
+	expr.Doubt
+	tools, meant []string
+}
+
+func uneven(all iter.Seq2[string, []expr.Doubt], everywhere []expr.Doubt) (found []*unevenDoubt) {
+	for tool, doubts := range all {
+		for i, doubt := range doubts {
+			if slices.ContainsFunc(everywhere, at(doubt)) || slices.ContainsFunc(doubts[:i], at(doubt)) {
+				continue
+			}
+			place := slices.IndexFunc(found, func(u *unevenDoubt) bool { return at(doubt)(u.Doubt) })
+			if place < 0 {
+				place, found = len(found), append(found, &unevenDoubt{Doubt: doubt})
+			}
+			found[place].tools = append(found[place].tools, tool)
+			if doubt.Meant != "" {
+				found[place].meant = append(found[place].meant, doubt.Meant)
+			}
+		}
+	}
+	return found
 }

@@ -110,6 +110,19 @@ func (f follower) arguments(before, next url.Values) ([]byte, error) {
 	return changes, nil
 }
 
+// retype gives arguments their types. A header, like a query, has only text.
+func (f follower) retype(args rawjson.Value) (rawjson.Value, error) {
+	input, err := f.tool.InputSchema()
+	if err != nil {
+		return args, err
+	}
+	described, out := schema.NewOutline(input), []byte{'{'}
+	for name, value := range args.Members() {
+		out = rawjson.AppendMember(out, name, described.Argument(name).Convert(value))
+	}
+	return rawjson.Trusted(append(out, '}')), nil
+}
+
 // argumentFor finds where a query's key, such as page or page[cursor], goes in the arguments.
 func argumentFor(params []toolgate.Param, key string) []string {
 	stem, inner, nested := strings.Cut(strings.TrimSuffix(key, "[]"), "[")

@@ -36,7 +36,7 @@ type Page struct {
 }
 
 // Page reads a reply to the item of a step with pages. It fails if there is more
-// after the step's MaxPages. tool is the step's, and needed only to follow a link.
+// after the step's MaxPages. tool is the step's, and needed only for links and headers.
 func (i Item) Page(tool *toolgate.Tool, reply Reply) (page Page, err error) {
 	body, err := parseReply(reply.Body)
 	if err != nil {
@@ -138,6 +138,9 @@ func (t *turn) changes(f follower) (none rawjson.Value, err error) {
 	next, err := t.next.evalAs(t.vars, "a mapping of arguments or a URL", rawjson.Object, rawjson.String)
 	if err == nil && next.Kind() == rawjson.String {
 		return f.follow(next.Text())
+	}
+	if err == nil && f.tool != nil && t.next.mentions("headers") {
+		return f.retype(next)
 	}
 	return next, err
 }

@@ -51,6 +51,7 @@ func TestPages(t *testing.T) {
 		{pages: `next: {after: "${headers['link']}"}`},
 		{pages: `next: "${body.url}"`, body: `{"data": [1], "url": "?page=2"}`, want: `{"repo":"r","page":2}`},
 		{pages: `next: {page: "${int(headers['Link'])}"}`, link: `2`, want: `{"repo":"r","page":2}`},
+		{pages: `next: {page: "${headers.link}", after: "${headers.link}"}`, link: `2`, want: `{"repo":"r","page":2,"after":"2"}`},
 		{pages: `next: {page: "${int(headers['Link'])}"}`},
 		{pages: `next: {page: "${int(body.next)}"}`, body: `{"data": [1], "next": ""}`},
 		{pages: `next: {page: "${size(body.data) > 0 ? page + 1 : null}"}`, want: `{"repo":"r","page":2}`},
