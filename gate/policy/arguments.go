@@ -15,7 +15,8 @@ import (
 type reading struct {
 	entry       *entry
 	source, key string
-	program     *expr.Program
+	written     expression
+	program     *expr.Program // only during a check: its syntax tree is large
 }
 
 // argumentShapes keeps what each tool takes, during one check.
@@ -106,8 +107,9 @@ func spelt(path []string) string { return strings.ReplaceAll(strings.Join(path, 
 // schema declares, a field that only some of an entry's tools have, and a comparison that
 // a schema rules out. It reads the schema of every tool that such an entry matches.
 func (p *Policy) Warnings() (warnings []string) {
-	shapes := argumentShapes{}
+	shapes, env := argumentShapes{}, newEnv()
 	for _, r := range p.readings {
+		r.program, _ = env.Compile(r.written.source, r.written.result) // it has compiled once
 		warn := func(format string, args ...any) {
 			warnings = append(warnings, fmt.Sprintf("%s: %s: %s", r.source, r.key, fmt.Sprintf(format, args...)))
 		}

@@ -58,10 +58,8 @@ type rule struct {
 // [Policy.Warnings] has the doubts that fall short of an error.
 func New(entries []Entry, tools *toolgate.Set, unlisted ...string) (*Policy, error) {
 	c := compiler{
-		Policy: &Policy{tools: cmp.Or(tools, &toolgate.Set{}), exact: map[string][]*entry{}, registered: map[string]*entry{}, unlisted: unlisted},
-		env: expr.NewEnv(map[string]expr.Type{
-			"args": expr.Object, "tool": expr.Text, "effect": expr.Text, "agent": expr.Text, "account": expr.Text,
-		}),
+		Policy:   &Policy{tools: cmp.Or(tools, &toolgate.Set{}), exact: map[string][]*entry{}, registered: map[string]*entry{}, unlisted: unlisted},
+		env:      newEnv(),
 		programs: map[expression]*expr.Program{}, limitNames: map[string]bool{}, shapes: argumentShapes{},
 	}
 	for i, e := range entries {
@@ -73,6 +71,11 @@ func New(entries []Entry, tools *toolgate.Set, unlisted ...string) (*Policy, err
 	if len(c.faults) > 0 {
 		return nil, errors.Join(c.faults...)
 	}
+	for _, e := range c.entries {
+		for i := range e.rules {
+			e.rules[i].when = e.rules[i].when.Runnable()
+		}
+	}
 	encoded, err := json.Marshal(entries)
 	if err != nil {
 		return nil, err
@@ -80,6 +83,10 @@ func New(entries []Entry, tools *toolgate.Set, unlisted ...string) (*Policy, err
 	digest := sha256.Sum256(encoded)
 	c.version = hex.EncodeToString(digest[:6])
 	return c.Policy, nil
+}
+
+func newEnv() *expr.Env {
+	return expr.NewEnv(map[string]expr.Type{"args": expr.Object, "tool": expr.Text, "effect": expr.Text, "agent": expr.Text, "account": expr.Text})
 }
 
 // Version changes whenever the entries do.
@@ -96,6 +103,7 @@ type expression struct {
 type compiler struct {
 	*Policy
 	env        *expr.Env
+	entries    []*entry
 	programs   map[expression]*expr.Program
 	limitNames map[string]bool
 	shapes     argumentShapes
@@ -115,6 +123,7 @@ func (c *compiler) add(written Entry, source string) {
 		c.fault(source, "tool: %w", cmp.Or(err, errors.New("give a tool's name, a glob or a list of them")))
 		return
 	}
+	c.entries = append(c.entries, e)
 	c.index(e, source)
 	e.fallback = c.verdict(e, source, "default", Verdict{
 		Action: cmp.Or(written.Default, Review), Approvals: written.Approvals, Reason: gate.ByDefault, Rule: source, Why: "no rule matches",
@@ -187,7 +196,9 @@ func (c *compiler) compile(e *entry, source, key string, x expression) *expr.Pro
 		}
 		c.programs[x] = program
 	}
-	r := reading{e, source, key, program}
-	c.readings, c.later = append(c.readings, r), append(c.later, func() { c.checkArguments(r) })
+	r := reading{entry: e, source: source, key: key, written: x}
+	c.readings = append(c.readings, r)
+	r.program = program
+	c.later = append(c.later, func() { c.checkArguments(r) })
 	return program
 }

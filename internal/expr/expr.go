@@ -144,6 +144,12 @@ func (e *Env) explain(source string, fault *cel.Error) error {
 	return fmt.Errorf("%q, column %d: %s", words.Clip(source, 80), fault.Location.Column()+1, message)
 }
 
+// Runnable returns a copy that can only be evaluated, since it has no syntax tree. Copies made
+// one after another lie together in memory, which among thousands of rules is most of their speed.
+func (p *Program) Runnable() *Program {
+	return &Program{shortcut: p.shortcut.packed(), program: p.program}
+}
+
 // ErrNoItem is the cause when an expression reads past the end of a list, or the value of an empty optional.
 var ErrNoItem = errors.New("there is no such item")
 

@@ -51,6 +51,14 @@ func shortcutOf(e ast.Expr) shortcut {
 	return shortcut{t}
 }
 
+func (s shortcut) packed() shortcut {
+	s = slices.Clone(s)
+	for i := range s {
+		s[i].path = slices.Clone(s[i].path)
+	}
+	return s
+}
+
 func pathOf(e ast.Expr) []string {
 	if e.Kind() == ast.IdentKind {
 		return []string{shared(e.AsIdent())}

@@ -196,7 +196,7 @@ func (p *parser) parseStep(at place, written rawjson.Value) *Step {
 	s := &Step{
 		ID: p.text(at, written, "id"), Description: p.text(at, written, "description"), Action: p.text(at, written, "action"),
 		Account: written.Get("account").Text(), OnError: OnError(p.text(at, written, "on_error")),
-		Parallel: p.count(at, written, "parallel", DefaultParallel, maxParallel),
+		Parallel: p.count(at, written, "parallel", defaultParallel, maxParallel),
 		ForEach:  written.Get("for_each").Exists(), Line: p.lines.Of(at.pointer), at: at,
 	}
 	switch other := p.byID[s.ID]; {
@@ -237,7 +237,7 @@ func (p *parser) parseStep(at place, written rawjson.Value) *Step {
 func (p *parser) parsePages(s *Step, at place, written rawjson.Value) {
 	p.require(at, written, "items", "next")
 	env := environment(s.ForEach, true)
-	s.MaxPages = p.count(at, written, "max", DefaultMaxPages, 1_000_000)
+	s.MaxPages = p.count(at, written, "max", defaultMaxPages, 1_000_000)
 	s.pages = &paging{
 		items: p.field(at, written, "items", env, "a list", rawjson.Array),
 		while: p.field(at, written, "while", env, "true or false", rawjson.Bool),

@@ -29,8 +29,8 @@ const Version = 1
 
 // Limits and defaults.
 const (
-	DefaultParallel = 8
-	DefaultMaxPages = 100
+	defaultParallel = 8
+	defaultMaxPages = 100
 	maxParallel     = 256
 	maxSteps        = 1000
 	maxSize         = 4 << 20
