@@ -50,16 +50,10 @@ func (r rules) define(tool *toolgate.Tool, options Options) (*defined, error) {
 		}
 		cmp.Or(options.Logger, slog.Default()).Warn("a tool is defined without strict mode", "tool", d.Name, "reason", err.Error())
 	}
-	for room := budget; room > 0; room -= len(d.Schema) - budget + room/32 { // porting may add a little
-		folded := root
-		if len(whole) > room {
-			folded = rawjson.Trusted(schema.Fold(whole, room))
-		}
-		if d.Schema = r.porting.Port(folded); len(d.Schema) <= budget {
-			return d, nil
-		}
+	if d.Schema, err = r.porting.PortWithin(root, budget); err != nil {
+		return nil, fmt.Errorf("%s: %w", d.Name, err)
 	}
-	return nil, fmt.Errorf("%s: its schema cannot be shown within Limits.ModelSchema, %d bytes", d.Name, budget)
+	return d, nil
 }
 
 func (d *defined) makeStrict(ported []byte, budget int) error {

@@ -10,6 +10,7 @@ import (
 	"sync"
 
 	"github.com/toolgate/toolgate"
+	"github.com/toolgate/toolgate/internal/caller"
 )
 
 // Options configure a [Toolbox]. The zero value works.
@@ -89,7 +90,7 @@ func (b *Toolbox) RunOne(ctx context.Context, place Place, call Call) Result {
 		_, err := b.tools.Tool(call.Name)
 		return b.Present(ctx, nil, err)
 	}
-	result, err := place.Do(ctx, d.tool, func() (*toolgate.Call, error) {
+	result, err := place.Do(caller.WithSpelling(ctx, b.respell), d.tool, func() (*toolgate.Call, error) {
 		if call.Fault != nil {
 			return nil, notSent(call.Name, call.Fault)
 		}
@@ -98,4 +99,11 @@ func (b *Toolbox) RunOne(ctx context.Context, place Place, call Call) Result {
 		return prepared, d.reword(err, shown)
 	})
 	return b.Present(ctx, result, err)
+}
+
+func (b *Toolbox) respell(tool string, arguments json.RawMessage) json.RawMessage {
+	if d := b.byName[tool]; d != nil {
+		_, arguments = d.restore(arguments)
+	}
+	return arguments
 }

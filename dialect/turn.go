@@ -14,10 +14,12 @@ const parallelReads = 8
 
 // Turn orders the calls that a model made at once. Neighbouring reads run together, eight
 // at a time. A write runs alone: after every call before it, and before any call after it.
+// One that is identical to an earlier write gets that one's answer, marked as a repeat.
 type Turn struct {
 	places  []place
 	reading chan struct{}
 	doubt   error
+	writes  writes // needs no lock, since they run alone
 }
 
 type place struct {
@@ -34,7 +36,7 @@ func CutShort(reason string) error {
 // NewTurn returns a turn of so many calls. If there is a doubt about it, such as
 // [CutShort], no write runs, and the model is told why.
 func NewTurn(calls int, doubt error) *Turn {
-	t := &Turn{places: make([]place, calls), reading: make(chan struct{}, parallelReads), doubt: doubt}
+	t := &Turn{places: make([]place, calls), reading: make(chan struct{}, parallelReads), doubt: doubt, writes: writes{}}
 	for i := range t.places {
 		p := &t.places[i]
 		p.passable, p.done = make(chan struct{}), make(chan struct{})
@@ -103,7 +105,10 @@ func (p Place) Do(ctx context.Context, tool *toolgate.Tool, prepare func() (*too
 	if ctx.Err() != nil {
 		return nil, notSent(call.Tool, context.Cause(ctx))
 	}
-	return tool.Send(ctx, call)
+	if call.Effect == toolgate.Read {
+		return tool.Send(ctx, call)
+	}
+	return p.turn.writes.sendOnce(ctx, tool, call)
 }
 
 func await(ctx context.Context, event <-chan struct{}) {

@@ -12,7 +12,6 @@ import (
 	"github.com/toolgate/toolgate/gate"
 	"github.com/toolgate/toolgate/internal/caller"
 	"github.com/toolgate/toolgate/internal/rawjson"
-	"github.com/toolgate/toolgate/internal/schema"
 	"github.com/toolgate/toolgate/internal/words"
 )
 
@@ -83,7 +82,7 @@ func (g *Guard) revise(ctx context.Context, r *record, tool *toolgate.Tool, args
 	if r.Call.Account != "" {
 		tool = tool.WithAccount(r.Call.Account)
 	}
-	call, err := tool.Prepare(ctx, unaliased(tool, args))
+	call, err := tool.Prepare(ctx, respelled(ctx, tool, args))
 	if errors.Is(err, toolgate.ErrInvalidArguments) { // a model that came by execute_action knows only the nested form
 		if flat, notNested := tool.Flatten(args); notNested == nil {
 			call, err = tool.Prepare(ctx, flat)
@@ -135,17 +134,16 @@ func (g *Guard) revise(ctx context.Context, r *record, tool *toolgate.Tool, args
 	return r, nil
 }
 
-// unaliased gives the arguments of resume_call their real names: package dialect may have shown the model others.
-func unaliased(tool *toolgate.Tool, args any) any {
+// respelled reads the arguments of resume_call as the model was told to write them for the tool.
+func respelled(ctx context.Context, tool *toolgate.Tool, args any) any {
 	if _, fromModel := args.(map[string]json.RawMessage); !fromModel {
 		return args
 	}
-	whole, flaw := tool.InputSchema()
 	given, err := rawjson.Marshal(args)
-	if flaw != nil || err != nil {
+	if err != nil {
 		return args // preparing them says what is wrong
 	}
-	return schema.Unalias(rawjson.Trusted(given), schema.Aliases(rawjson.Trusted(whole)))
+	return caller.Respell(ctx, tool.Name(), given)
 }
 
 type resumeInput struct {

@@ -1,6 +1,7 @@
 package schema
 
 import (
+	"fmt"
 	"maps"
 	"slices"
 	"strconv"
@@ -121,6 +122,22 @@ func (p Porting) Port(root rawjson.Value) []byte {
 		out = rawjson.AppendString(rawjson.AppendName(out, "description"), description)
 	}
 	return append(out, '}')
+}
+
+// PortWithin is Port, folded to fit budget bytes.
+func (p Porting) PortWithin(root rawjson.Value, budget int) ([]byte, error) {
+	for room := budget; room > 0; {
+		folded := root
+		if len(root.Raw()) > room {
+			folded = rawjson.Trusted(Fold([]byte(root.Raw()), room))
+		}
+		ported := p.Port(folded)
+		if len(ported) <= budget {
+			return ported, nil
+		}
+		room -= len(ported) - budget + room/32 // porting may add a little
+	}
+	return nil, fmt.Errorf("its schema cannot be shown within Limits.ModelSchema, %d bytes", budget)
 }
 
 // Glossary returns a remark on the real names in a text that have aliases, if there are any.
