@@ -2,11 +2,15 @@ package mcpserver
 
 import (
 	"context"
+	"encoding/json"
+	"fmt"
 
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/toolgate/toolgate"
+	"github.com/toolgate/toolgate/internal/rawjson"
+	"github.com/toolgate/toolgate/internal/schema"
 )
 
 // A page ends at whichever comes first.
@@ -22,20 +26,25 @@ func Definition(tool *toolgate.Tool) (*mcp.Tool, error) {
 }
 
 func define(tool *toolgate.Tool) (definition *mcp.Tool, size int, err error) {
-	schema, err := tool.ModelSchema()
+	whole, err := tool.InputSchema()
 	if err != nil {
 		return nil, 0, err
 	}
+	// Clients pass a schema on unchanged, and a model's API refuses a whole request for one that it dislikes.
+	shown, err := schema.Porting{Aliases: aliasesOf(tool)}.PortWithin(rawjson.Trusted(whole), tool.Limits().ModelSchema)
+	if err != nil {
+		return nil, 0, fmt.Errorf("%s: %w", tool.Name(), err)
+	}
 	effect := tool.Effect()
 	definition = &mcp.Tool{
-		Name: tool.Name(), Description: tool.Description(), InputSchema: schema,
+		Name: tool.Name(), Description: tool.Description(), InputSchema: json.RawMessage(shown),
 		Annotations: &mcp.ToolAnnotations{
 			ReadOnlyHint:    effect == toolgate.Read,
 			IdempotentHint:  effect == toolgate.Read,
 			DestructiveHint: new(effect == toolgate.Destructive),
 		},
 	}
-	return definition, len(schema) + len(definition.Description), nil
+	return definition, len(shown) + len(definition.Description), nil
 }
 
 // list uses the name of a page's first tool as its cursor, which stays right if the list changes.

@@ -5,6 +5,7 @@ package mcpserver
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"fmt"
 	"log/slog"
 	"net/http"
@@ -175,6 +176,12 @@ func (s *Server) call(ctx context.Context, request *mcp.CallToolRequest) (mcp.Re
 	}
 	ctx, span := s.startSpan(ctx, request.Params)
 	defer span.End()
+	ctx = caller.WithSpelling(ctx, func(name string, arguments json.RawMessage) json.RawMessage {
+		if revised := tools.Lookup(name); revised != nil {
+			return aliasesOf(revised).restore(arguments)
+		}
+		return arguments
+	})
 	result, err := s.run(ctx, tool, request)
 	return resultOf(toolgate.Present(context.WithoutCancel(ctx), result, err)), nil
 }
@@ -197,9 +204,10 @@ func (s *Server) run(ctx context.Context, tool *toolgate.Tool, request *mcp.Call
 	if err != nil {
 		return nil, &toolgate.Error{Tool: tool.Name(), Outcome: toolgate.NotSent, Err: err}
 	}
-	call, err := tool.Prepare(ctx, args)
+	renamed := aliasesOf(tool)
+	call, err := tool.Prepare(ctx, renamed.restore(args))
 	if err != nil {
-		return nil, err
+		return nil, renamed.explain(err)
 	}
 	if call.Effect != toolgate.Read && ctx.Err() == nil {
 		// Cutting a write off cannot take it back; it only makes its outcome unknown.

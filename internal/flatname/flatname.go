@@ -21,6 +21,11 @@ func Illegal(r rune) bool {
 	return !legal
 }
 
+// Legal reports whether every model API takes a name.
+func Legal(name string) bool {
+	return name != "" && len(name) <= longest && !strings.ContainsFunc(name, Illegal)
+}
+
 // Assign sets each Name. It keeps each key that is legal and not shared. The other
 // names are made from the location and the key, and never from the order.
 func Assign(params []*toolgate.Param) {
@@ -31,7 +36,7 @@ func Assign(params []*toolgate.Param) {
 	}
 	var renamed []*toolgate.Param
 	for _, p := range params {
-		if wanted[p.Name] > 1 || len(p.Name) > longest || strings.ContainsFunc(p.Name, Illegal) {
+		if wanted[p.Name] > 1 || !Legal(p.Name) {
 			renamed = append(renamed, p)
 		}
 	}
