@@ -134,6 +134,20 @@ func (t *terms) within(agent Agent) error {
 	return nil
 }
 
+// surfacing adds the run's tools to a set that reaches them only through execute_action.
+func (t *terms) surfacing(tools *toolgate.Set) *toolgate.Set {
+	for _, g := range t.Grants {
+		call := &toolgate.Call{Tool: g.Tool}
+		if len(g.Accounts) > 0 {
+			call.Account = g.Accounts[0]
+		}
+		if tool, err := tools.ToolFor(call); err == nil && tools.Lookup(g.Tool) == nil {
+			tools, _ = tools.Add(tool) // the name is free
+		}
+	}
+	return tools
+}
+
 // digestOf is the same for the same plan and input, however the input's members are ordered.
 func digestOf(p *plan.Plan, input json.RawMessage) []byte {
 	ordered, _ := jsontext.AppendFormat(nil, []byte(input), jsontext.ReorderRawObjects(true)) // it has been validated

@@ -60,6 +60,9 @@ func (r *Runner) Resumer(g *guard.Guard) guard.Resumer {
 		if err == nil {
 			t, err = loadTerms(r.db.Read(ctx), id)
 		}
+		if err == nil {
+			agent.Tools = t.surfacing(tools)
+		}
 		if err != nil || t.within(agent) != nil { // out of reach reads the same as absent
 			return nil, &toolgate.Error{Outcome: toolgate.Unknown, Err: guard.ErrNoSuchThread}
 		}
