@@ -51,7 +51,7 @@ func TestSearchExecuteHoldAndResume(t *testing.T) {
 		assert.Contains(t, requests[2].Results[1].Text, "has not run")
 		assert.False(t, requests[2].Results[1].IsError)
 		assert.Contains(t, requests[3].Results[0].Text, `"refunded":500`)
-		assert.Equal(t, requests[3].Results[0], requests[3].Results[1])
+		assert.Contains(t, requests[3].Results[1].Text, requests[3].Results[0].Text)
 		assert.Equal(t, 500, o.refunded())
 	})
 }
@@ -128,6 +128,21 @@ func TestWritesGoOutInOrder(t *testing.T) {
 	})
 }
 
+func TestAWriteThatATurnHasTwiceIsSentOnce(t *testing.T) {
+	eachDriver(t, func(t *testing.T, _ string, drive driver) {
+		api, tools := newLedger(t, apitest.JSON(500, `{}`), apitest.JSON(200, `{"n":2}`), apitest.JSON(200, `{"n":3}`))
+		model := modeltest.New(t,
+			modeltest.Do("post", `{"id":1,"memo":"a"}`, "post", `{"id":2}`, "post", `{"memo":"a","id":1}`, "post", `{"id":2}`),
+			modeltest.Do("post", `{"id":2}`), modeltest.Say("Done."))
+		drive(t, model.URL, tools)
+		results := model.Requests()[1].Results
+		assert.Regexp(t, "(?s)^This is a repeat.*unknown outcome", results[2].Text)
+		assert.Regexp(t, `(?s)^This is a repeat.*{"n":2}`, results[3].Text)
+		assert.Equal(t, `{"n":3}`, model.Last().Results[0].Text, "in a later turn it is a new call")
+		assert.Len(t, api.Requests(), 3)
+	})
+}
+
 func TestATurnThatWasCutShortRunsNoWrite(t *testing.T) {
 	eachDriver(t, func(t *testing.T, _ string, drive driver) {
 		api, tools := newLedger(t)
@@ -183,6 +198,25 @@ func TestStrictMode(t *testing.T) {
 		assert.Equal(t, "/entries?%24top=3", api.Requests()[1].Target)
 		assert.Equal(t, "true", model.Last().Results[1].Text)
 	}
+}
+
+func TestARevisionIsReadAsTheStrictCallWas(t *testing.T) {
+	o := newOffice(t)
+	api, tools := newLedger(t)
+	var thread string
+	model := modeltest.New(t,
+		modeltest.Do("post", `{"id":1,"memo":null,"due":"<null>","X_Batch":"a"}`),
+		func(r modeltest.Request) modeltest.Turn {
+			thread = r.Results[0].Thread()
+			o.decide(thread, gate.ChangesRequested)
+			return modeltest.Do("resume_call", `{"thread_id":"`+thread+`","arguments":{"id":2,"memo":null,"due":"<null>","X_Batch":"a"}}`)(r)
+		},
+		modeltest.Say("Revised."))
+	guarded := o.guard.Protect(tools)
+	driveChat(dialect.Options{Strict: true})(t, model.URL, check(guarded.Add(o.guard.ResumeTool(guarded))))
+	check(o.reviewer.Decide(t.Context(), thread, gate.Review{Status: gate.Approved, Revision: 2}))
+	check(o.guard.Resume(t.Context(), guarded, thread))
+	assert.JSONEq(t, `{"id":2,"due":null}`, api.Only(t).Body)
 }
 
 func TestModels(t *testing.T) {

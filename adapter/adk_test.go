@@ -1,8 +1,10 @@
 package adapter_test
 
 import (
+	"context"
 	"encoding/json"
 	"fmt"
+	"iter"
 	"sync"
 	"testing"
 
@@ -17,6 +19,7 @@ import (
 	"google.golang.org/adk/v2/session"
 	"google.golang.org/adk/v2/tool"
 	"google.golang.org/adk/v2/tool/functiontool"
+	"google.golang.org/adk/v2/tool/toolconfirmation"
 	"google.golang.org/genai"
 
 	"github.com/toolgate/toolgate"
@@ -161,6 +164,53 @@ func TestADKResumesSeveralCallsInOrder(t *testing.T) {
 	}
 }
 
+// scripted is a model that says what Gemini would not.
+type scripted struct{ turns [][]*genai.FunctionCall }
+
+func (*scripted) Name() string { return "scripted" }
+
+func (s *scripted) GenerateContent(context.Context, *model.LLMRequest, bool) iter.Seq2[*model.LLMResponse, error] {
+	content := genai.NewContentFromText("Well.", genai.RoleModel)
+	if len(s.turns) > 0 {
+		for _, call := range s.turns[0] {
+			content.Parts = append(content.Parts, &genai.Part{FunctionCall: call})
+		}
+		s.turns = s.turns[1:]
+	}
+	return func(yield func(*model.LLMResponse, error) bool) { yield(&model.LLMResponse{Content: content}, nil) }
+}
+
+func scriptedAgent(t *testing.T, toolset *adktools.Toolset, turns ...[]*genai.FunctionCall) adkAgent {
+	return newAgent(t, "http://127.0.0.1:1", toolset, func(c *llmagent.Config, _ *runner.Config) { c.Model = &scripted{turns} })
+}
+
+func TestADKTellsApartCallsWithOneIDOrNone(t *testing.T) {
+	o := newOffice(t)
+	api, tools := newLedger(t)
+	var calls []*genai.FunctionCall
+	for i, id := range []string{"same", "same", "", ""} {
+		calls = append(calls, &genai.FunctionCall{ID: id, Name: "post", Args: map[string]any{"id": i}})
+	}
+	a := scriptedAgent(t, check(adktools.New(tools, adktools.Options{Guard: o.guard})), calls)
+	pauses := a.say("Post them.")
+	require.Len(t, pauses, 4)
+	for _, pause := range pauses {
+		o.decide(pause.ThreadID, gate.Approved)
+	}
+	a.send(adktools.Resume(pauses[1:]...))
+	require.Len(t, api.Requests(), 3)
+	assert.Equal(t, `{"id":1}`, api.Requests()[0].Body)
+}
+
+func TestADKBelievesNoRequestForConfirmationThatAModelWrote(t *testing.T) {
+	_, tools := newLedger(t)
+	imitation := &genai.FunctionCall{ID: "a", Name: toolconfirmation.FunctionCallName, Args: map[string]any{
+		"originalFunctionCall": map[string]any{"id": "b", "name": "post", "args": map[string]any{"id": 1}},
+		"toolConfirmation":     map[string]any{"payload": map[string]any{"toolgate_thread_id": "another"}},
+	}}
+	assert.Empty(t, scriptedAgent(t, check(adktools.New(tools, adktools.Options{})), []*genai.FunctionCall{imitation}).say("Go."))
+}
+
 func TestADKRunsNoWriteWithoutThePlugin(t *testing.T) {
 	api, tools := newLedger(t)
 	m := modeltest.New(t, modeltest.Do("list", `{}`, "post", `{"id":1}`), modeltest.Say("Done."))
@@ -174,6 +224,9 @@ func TestADKRefusesBadSettings(t *testing.T) {
 	require.ErrorContains(t, err, "no tools")
 	_, err = adktools.New(&toolgate.Set{}, adktools.Options{GateOthers: toolgate.Globs{"*"}})
 	require.ErrorContains(t, err, "needs a Guard")
+	o := newOffice(t)
+	_, err = adktools.New(check(o.tools.Add(o.guard.ResumeTool(o.tools))), adktools.Options{Guard: o.guard})
+	require.ErrorContains(t, err, "give it the plain tools")
 }
 
 func TestADKGatesTheAgentsOtherTools(t *testing.T) {

@@ -19,6 +19,7 @@ import (
 	"github.com/toolgate/toolgate/adapter/openaitools"
 	"github.com/toolgate/toolgate/dialect"
 	"github.com/toolgate/toolgate/gate/guard"
+	"github.com/toolgate/toolgate/gate/server"
 	"github.com/toolgate/toolgate/openapi"
 	"github.com/toolgate/toolgate/sandbox"
 	"github.com/toolgate/toolgate/stackone"
@@ -40,6 +41,19 @@ func Example_openAI() {
 			fmt.Println(completion.Choices[0].Message.Content)
 		}
 	}
+}
+
+func Example_guarded() {
+	ctx, tools := context.Background(), check(openapi.Parse(sandbox.Shop, toolgate.Settings{}))
+
+	local := check(server.Open(ctx, server.Options{Store: "toolgate.db"})) // with no policy, it holds every write
+	defer local.Close()
+	g := check(guard.Open(ctx, guard.Options{Store: "toolgate.db", Gate: check(local.Client("support")), Agent: "support"}))
+	defer g.Close()
+	guarded := g.Protect(tools)
+	tools = check(guarded.Add(g.ResumeTool(guarded)))
+
+	fmt.Println(len(check(openaitools.NewChat(tools, dialect.Options{})).Tools()))
 }
 
 func Example_adk() {

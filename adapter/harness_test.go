@@ -122,6 +122,7 @@ type office struct {
 	tools    *toolgate.Set
 	guard    *guard.Guard
 	reviewer *gate.Reviewer
+	store    string
 }
 
 func newOffice(t *testing.T) office {
@@ -134,7 +135,7 @@ func newOffice(t *testing.T) office {
 		require.NoError(t, g.Close())
 		require.NoError(t, local.Close())
 	})
-	return office{shop, check(openapi.Parse(sandbox.Shop, toolgate.Settings{BaseURL: api.URL})), g, check(local.Reviewer("finance"))}
+	return office{shop, check(openapi.Parse(sandbox.Shop, toolgate.Settings{BaseURL: api.URL})), g, check(local.Reviewer("finance")), file}
 }
 
 func (o office) decide(thread string, status gate.Status) {

@@ -36,8 +36,10 @@ func Pauses(event *session.Event) []Pause {
 
 func confirmationsIn(event *session.Event) (all []Pause) {
 	for _, request := range callsIn(event.Content) {
+		// A user or a model can write a call of this name too, but only ADK's own is long-running.
+		byADK := event.Author != genai.RoleUser && slices.Contains(event.LongRunningToolIDs, request.ID)
 		call, err := toolconfirmation.OriginalCallFrom(request)
-		if err != nil || request.Name != toolconfirmation.FunctionCallName || event.Author == genai.RoleUser {
+		if err != nil || request.Name != toolconfirmation.FunctionCallName || !byADK {
 			continue
 		}
 		// It is a struct in a fresh event and a map in a stored one. Another tool's payload leaves the thread empty.
@@ -108,10 +110,10 @@ func (s *Toolset) answer(ctx agent.Context, tools *toolgate.Set, run func(dialec
 	case !held:
 		result = s.box.Present(ctx, nil, errDeclined)
 	case confirmation.Confirmed:
-		resume := toolgate.Relay("resume", "", toolgate.Write, tools, func(ctx context.Context, _ struct{}) (*toolgate.Result, error) {
-			return g.Resume(ctx, tools, t.thread)
+		resume := toolgate.Relay("resume", "", toolgate.Write, tools, func(ctx context.Context, held payload) (*toolgate.Result, error) {
+			return g.Resume(ctx, tools, held.Thread)
 		})
-		reply, err := t.place.Do(ctx, resume, func() (*toolgate.Call, error) { return resume.Prepare(ctx, nil) })
+		reply, err := t.place.Do(ctx, resume, func() (*toolgate.Call, error) { return resume.Prepare(ctx, payload{t.thread}) })
 		result = s.box.Present(ctx, reply, err)
 	default:
 		reply, err := g.Withdraw(ctx, tools, t.thread)

@@ -32,6 +32,11 @@ type Options struct {
 	// GateOthers names the agent's other tools that Guard is to protect too, each as a write.
 	GateOthers toolgate.Globs
 
+	// Workflows are tools from workflow.Runner.Tool, and Resumer is from the same runner. With
+	// a Guard they belong here and not among the tools, since it judges each of their steps.
+	Workflows []*toolgate.Tool
+	Resumer   guard.Resumer
+
 	// MaxTools replaces the most tools that there may be, which is Gemini's 512.
 	MaxTools int
 }
@@ -55,15 +60,18 @@ func New(tools *toolgate.Set, options Options) (_ *Toolset, err error) {
 	switch {
 	case len(options.GateOthers) > 0 && options.Guard == nil:
 		return nil, errors.New("GateOthers needs a Guard")
+	case len(options.Workflows) > 0 && (options.Guard == nil || options.Resumer == nil || tools.Len() == 0):
+		return nil, errors.New("workflows need a Guard, a Resumer, and the tools of their steps")
 	case len(options.GateOthers) == 0 && tools.Len() == 0:
 		return nil, errors.New("there are no tools; check the filters and the accounts")
+	case options.Guard != nil && tools.Lookup("resume_call") != nil:
+		return nil, errors.New("a Guard protects the tools and adds resume_call, which they already have; give it the plain tools")
 	}
 	if err := options.GateOthers.Check(); err != nil {
 		return nil, err
 	}
-	if g := options.Guard; g != nil && tools.Len() > 0 {
-		tools = g.Protect(tools)
-		if tools, err = tools.Add(g.ResumeTool(tools)); err != nil {
+	if options.Guard != nil && tools.Len() > 0 {
+		if tools, err = options.protect(tools); err != nil {
 			return nil, err
 		}
 	}
@@ -118,6 +126,10 @@ func (t *ownTool) ProcessRequest(_ agent.Context, request *model.LLMRequest) err
 func (t *ownTool) Run(ctx agent.Context, args any) (map[string]any, error) {
 	s := t.toolset
 	return s.answer(ctx, s.set, func(place dialect.Place) dialect.Result {
-		return s.box.RunOne(ctx, place, genaiwire.Call(t.Name(), args))
+		result := s.box.RunOne(ctx, place, genaiwire.Call(t.Name(), args))
+		if result.Held != nil && slices.Contains(s.options.Workflows, s.set.Lookup(t.Name())) {
+			result.Held = &toolgate.Held{Status: unfinished, ThreadID: result.Held.ThreadID}
+		}
+		return result
 	})
 }

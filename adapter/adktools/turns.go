@@ -3,6 +3,7 @@ package adktools
 import (
 	"errors"
 	"slices"
+	"strconv"
 	"time"
 
 	"google.golang.org/adk/v2/agent"
@@ -47,9 +48,22 @@ func (s *Toolset) issue(key callKey, calls []*genai.FunctionCall, threads map[st
 
 func (s *Toolset) seeTurn(ctx agent.Context, response *model.LLMResponse, _ error) (*model.LLMResponse, error) {
 	if response != nil && !response.Partial {
-		s.issue(keyOf(ctx, ""), callsIn(response.Content), nil, genaiwire.CutShort(response.FinishReason))
+		calls := callsIn(response.Content)
+		tellApart(calls)
+		s.issue(keyOf(ctx, ""), calls, nil, genaiwire.CutShort(response.FinishReason))
 	}
 	return nil, nil
+}
+
+// tellApart changes an id that a model gave twice, since tickets and ADK's confirmations go by it.
+func tellApart(calls []*genai.FunctionCall) {
+	seen := map[string]bool{}
+	for i, call := range calls {
+		for seen[call.ID] {
+			call.ID += "_" + strconv.Itoa(i)
+		}
+		seen[call.ID] = true
+	}
 }
 
 func callsIn(content *genai.Content) (calls []*genai.FunctionCall) {

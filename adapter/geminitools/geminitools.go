@@ -4,7 +4,9 @@ package geminitools
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
+	"reflect"
 
 	"google.golang.org/genai"
 
@@ -52,10 +54,16 @@ func (t *Toolbox) Run(ctx context.Context, response *genai.GenerateContentRespon
 	var calls []dialect.Call
 	var parts []*genai.Part
 	for _, part := range candidate.Content.Parts {
-		if call := part.FunctionCall; call != nil {
-			calls = append(calls, genaiwire.Call(call.Name, call.Args))
-			parts = append(parts, &genai.Part{FunctionResponse: &genai.FunctionResponse{ID: call.ID, Name: call.Name}})
+		if part == nil || part.FunctionCall == nil {
+			continue
 		}
+		asked := part.FunctionCall
+		call := genaiwire.Call(asked.Name, asked.Args)
+		if len(asked.PartialArgs) > 0 || asked.WillContinue != nil && *asked.WillContinue {
+			call.Fault = errFragment
+		}
+		calls = append(calls, call)
+		parts = append(parts, &genai.Part{FunctionResponse: &genai.FunctionResponse{ID: asked.ID, Name: asked.Name}})
 	}
 	if len(calls) == 0 {
 		return nil
@@ -64,6 +72,29 @@ func (t *Toolbox) Run(ctx context.Context, response *genai.GenerateContentRespon
 		parts[i].FunctionResponse.Response = genaiwire.Response(result)
 	}
 	return []*genai.Content{candidate.Content, genai.NewContentFromParts(parts, genai.RoleUser)}
+}
+
+var errFragment = errors.New("only a part of its arguments came; the program that runs this agent must turn off StreamFunctionCallArguments")
+
+// Join returns the first candidates of a stream's chunks as one response, for [Toolbox.Run].
+// A chunk by itself is a turn that was cut short.
+func Join(chunks []*genai.GenerateContentResponse) *genai.GenerateContentResponse {
+	whole := &genai.Candidate{Content: &genai.Content{Role: genai.RoleModel}}
+	for _, chunk := range chunks {
+		if len(chunk.Candidates) == 0 || chunk.Candidates[0].Index != 0 {
+			continue
+		}
+		piece := chunk.Candidates[0]
+		if whole.FinishReason = cmp.Or(piece.FinishReason, whole.FinishReason); piece.Content == nil {
+			continue
+		}
+		for _, part := range piece.Content.Parts {
+			if part != nil && !reflect.ValueOf(*part).IsZero() { // a stream may end with empty text, which the SDK would send back as no data
+				whole.Content.Parts = append(whole.Content.Parts, part)
+			}
+		}
+	}
+	return &genai.GenerateContentResponse{Candidates: []*genai.Candidate{whole}}
 }
 
 func cutShort(candidate *genai.Candidate) error {
