@@ -9,9 +9,11 @@ import (
 	"github.com/openai/openai-go/v3"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"google.golang.org/adk/v2/agent"
 	"google.golang.org/genai"
 
 	"github.com/toolgate/toolgate"
+	"github.com/toolgate/toolgate/adapter/adktools"
 	"github.com/toolgate/toolgate/adapter/anthropictools"
 	"github.com/toolgate/toolgate/adapter/geminitools"
 	"github.com/toolgate/toolgate/adapter/openaitools"
@@ -95,6 +97,20 @@ func TestAStreamedWriteRunsOnlyIfItsStreamEnds(t *testing.T) {
 			assert.Equal(t, 2, strings.Count(back, `"call_1"`))
 			assert.NotContains(t, back, "{}")
 		})
+	}
+}
+
+func TestADKRunsAStreamedWriteOnlyIfItsStreamEnds(t *testing.T) {
+	events := streams["gemini"].events
+	for arrived, sent := range map[int]int{1: 0, 2: 1} {
+		api, tools := newLedger(t)
+		a := newAgent(t, streamOf(t, events[:arrived]...), check(adktools.New(tools, adktools.Options{})))
+		for event, err := range a.runner.Run(t.Context(), "ann", "session", genai.Text("Go.")[0], agent.RunConfig{StreamingMode: agent.StreamingModeSSE}) {
+			if check(event, err).Content.Parts[0].FunctionResponse != nil {
+				break
+			}
+		}
+		assert.Len(t, api.Requests(), sent)
 	}
 }
 

@@ -49,6 +49,7 @@ type Toolset struct {
 	tools   []tool.Tool
 	plugin  *plugin.Plugin
 	tickets *lru.Cache[callKey, ticket]
+	streams *lru.Cache[callKey, struct{}] // the turns that are arriving in parts
 	close   func() error
 }
 
@@ -83,6 +84,7 @@ func New(tools *toolgate.Set, options Options) (_ *Toolset, err error) {
 		s.tools = append(s.tools, &ownTool{s, d})
 	}
 	s.tickets, _ = lru.New[callKey, ticket](mostTickets) // only a size below 1 fails
+	s.streams, _ = lru.New[callKey, struct{}](mostTickets)
 	s.plugin, err = plugin.New(plugin.Config{
 		Name: options.Name, CloseFunc: s.Close,
 		BeforeRunCallback: s.seeConfirmations, BeforeModelCallback: s.wrapOthers, AfterModelCallback: s.seeTurn,

@@ -47,11 +47,21 @@ func (s *Toolset) issue(key callKey, calls []*genai.FunctionCall, threads map[st
 }
 
 func (s *Toolset) seeTurn(ctx agent.Context, response *model.LLMResponse, _ error) (*model.LLMResponse, error) {
-	if response != nil && !response.Partial {
-		calls := callsIn(response.Content)
-		tellApart(calls)
-		s.issue(keyOf(ctx, ""), calls, nil, genaiwire.CutShort(response.FinishReason))
+	if response == nil {
+		return nil, nil
 	}
+	stream := keyOf(ctx, ctx.InvocationID()+" "+ctx.Branch()+" "+ctx.AgentName())
+	if response.Partial {
+		s.streams.Add(stream, struct{}{})
+		return nil, nil
+	}
+	doubt := genaiwire.CutShort(response.FinishReason)
+	if s.streams.Remove(stream) && response.FinishReason == "" { // ADK makes calls even of the arguments that have come so far
+		doubt = dialect.CutShort("its stream ended with no finish reason")
+	}
+	calls := callsIn(response.Content)
+	tellApart(calls)
+	s.issue(keyOf(ctx, ""), calls, nil, doubt)
 	return nil, nil
 }
 
