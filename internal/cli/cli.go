@@ -16,6 +16,7 @@ import (
 
 	"github.com/toolgate/toolgate"
 	"github.com/toolgate/toolgate/gate/guard"
+	"github.com/toolgate/toolgate/internal/store"
 )
 
 // Exit statuses.
@@ -33,7 +34,7 @@ func Main() int {
 	context.AfterFunc(ctx, stop) // a second signal ends the process at once
 
 	a := &app{logger: slog.New(noticeHandler{out: os.Stderr}), flush: func() {}}
-	err := a.root().ExecuteContext(ctx)
+	err := a.root().ExecuteContext(store.Sharing(ctx))
 	if a.flush(); err == nil {
 		return 0
 	}

@@ -38,12 +38,16 @@ type engine struct {
 
 // DB is an open store. It is safe for concurrent use.
 type DB struct {
+	*connections
+	close func() error
+}
+
+type connections struct {
 	engine
 	prepared sync.Map // query to *sql.Stmt
 	writes   chan *write
 	closing  chan struct{}
 	closed   chan struct{}
-	close    func() error
 }
 
 // IsURL reports whether location names a server and not a file.
@@ -52,6 +56,13 @@ func IsURL(location string) bool { return strings.Contains(location, "://") }
 // Open opens a SQLite file, making it if need be, or a postgres:// URL, and
 // brings its tables up to date.
 func Open(ctx context.Context, location string) (*DB, error) {
+	if s, ok := ctx.Value(sharingKey{}).(*sharing); ok {
+		return s.join(ctx, location)
+	}
+	return connect(ctx, location)
+}
+
+func connect(ctx context.Context, location string) (*DB, error) {
 	open := openSQLite
 	switch scheme, _, _ := strings.Cut(location, "://"); {
 	case location == "":
@@ -65,11 +76,11 @@ func Open(ctx context.Context, location string) (*DB, error) {
 	if err != nil {
 		return nil, fmt.Errorf("opening the store: %w", err)
 	}
-	const connections = 9 // the writer holds one
-	e.pool.SetMaxOpenConns(connections)
-	e.pool.SetMaxIdleConns(connections)
+	const poolSize = 9 // the writer holds one
+	e.pool.SetMaxOpenConns(poolSize)
+	e.pool.SetMaxIdleConns(poolSize)
 
-	db := &DB{engine: e, writes: make(chan *write, largestGroup), closing: make(chan struct{}), closed: make(chan struct{})}
+	db := &DB{connections: &connections{engine: e, writes: make(chan *write, largestGroup), closing: make(chan struct{}), closed: make(chan struct{})}}
 	db.close = sync.OnceValue(func() error {
 		close(db.closing)
 		<-db.closed

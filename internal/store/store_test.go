@@ -10,6 +10,8 @@ import (
 	"sync"
 	"testing"
 
+	"github.com/stretchr/testify/require"
+
 	"github.com/toolgate/toolgate/internal/store"
 	"github.com/toolgate/toolgate/internal/store/storetest"
 )
@@ -186,4 +188,20 @@ func TestLocations(t *testing.T) {
 			t.Errorf("%s: got %v, want %s", location, err, want)
 		}
 	}
+}
+
+func TestASharedStoreLastsUntilItsLastUserCloses(t *testing.T) {
+	storetest.Each(t, func(t *testing.T, location string) {
+		ctx := store.Sharing(t.Context())
+		for range 2 {
+			first, err := store.Open(ctx, location)
+			require.NoError(t, err)
+			second, err := store.Open(ctx, location)
+			require.NoError(t, err)
+			require.NoError(t, errors.Join(first.Close(), first.Close()))
+			require.NoError(t, second.Write(ctx, count))
+			require.NoError(t, second.Close())
+			require.ErrorContains(t, first.Write(ctx, count), "closed")
+		}
+	})
 }
