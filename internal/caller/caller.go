@@ -8,9 +8,10 @@ import (
 )
 
 // After a wait as long as Patience, a client may have given up without saying so. It
-// then has RetryWindow in which to ask again and get the same answer.
+// then has RetryWindow in which to ask again and get the same answer. Patience is below
+// 5 seconds because that is the default timeout of OpenAI's Agents SDK.
 const (
-	Patience    = 10 * time.Second
+	Patience    = 4 * time.Second
 	RetryWindow = 5 * time.Minute
 )
 
