@@ -115,9 +115,12 @@ func TestOnceHoldsAcrossRunsAndWithinOne(t *testing.T) {
 		other := w.start(func(o *guard.Options) {
 			o.Identity = func(*toolgate.Tool, *toolgate.Call) string { return "a live key" }
 		})
-		other.run("third", each("plain", once, "a"), runs.Succeeded)
+		assert.Contains(w, other.run("third", each("plain", once, "a"), runs.Failed).Error, "claimed under other credentials")
+		other.run("", each("plain", once, "b"), runs.Succeeded)
+		p.run("", each("plain", once, "b"), runs.Succeeded)
+		assert.Equal(w, counts{"a": 1, "b": 1, "held": 1}, w.Writes(), "a guard that knows no identity takes any claim for its own")
 		p.run("fourth", each("keyed", once, "a"), runs.Succeeded)
-		assert.Equal(w, 3, w.Writes()["a"], "other credentials and other actions have keys of their own")
+		assert.Equal(w, 2, w.Writes()["a"], "another action has keys of its own")
 
 		for _, api := range []*runtest.Ledger{runtest.NewLedger(w), runtest.NewLedger(w)} {
 			p.agent.Tools = check(openapi.Parse([]byte(runtest.Document+"servers: [{url: '"+api.URL+"'}]"), toolgate.Settings{}))

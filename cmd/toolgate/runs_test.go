@@ -139,6 +139,9 @@ func (w *works) resolveAll(id string) (n int) {
 				word = []string{"done", "--result", `{"name":"` + name + `"}`}
 			}
 			w.expect(0, w.start("toolgate", append([]string{"runs", "resolve", id, item.Name()}, word...)...))
+			audit := w.start("toolgate", "gate", "audit", "export")
+			w.expect(0, audit)
+			assert.Contains(w, audit.stdout.String(), item.Name()+" was resolved as "+word[0])
 			n++
 		}
 	}

@@ -45,7 +45,8 @@ type Options struct {
 	HowToReview func(thread string) string
 
 	// Identity tells apart calls that look alike but would be sent with different
-	// credentials. A stored call is resumed only where it gives the same text.
+	// credentials. A stored call is resumed only where it gives the same text, and a
+	// plan's once key is honoured only where it gives the same text or none.
 	Identity func(*toolgate.Tool, *toolgate.Call) string
 
 	// Retention is how long an answer is kept, with its secrets masked. The default is 24 hours.

@@ -62,22 +62,31 @@ func (r *entry) waiting() *Waiting {
 	return w
 }
 
+// A rotated key and another customer's look alike. To send could double a write, and to
+// give the saved result could lose one.
+var errOtherCredentials = errors.New("its once key was claimed under other credentials. If they were this same account's, " +
+	"as before a rotation, set same_account on the source, or give --same-account. If not, give each account its own name under accounts")
+
 // begin returns the step's own record, which it stores if there is none, or the
 // ended one that has its once. It waits a little for one that is in flight.
 func (s *stepping) begin(ctx context.Context) (*entry, error) {
 	var once []byte
 	if s.Once != "" {
 		api := cmp.Or(s.call.BaseURL, httpsend.Origin(s.call.URL)) // or a test document's keys would hold for the live one
-		sum := sha256.Sum256(fmt.Appendf(nil, "%q %q %q %q %q", s.identityOf(s.tool, s.call), s.call.Tool, s.call.Account, api, s.Once))
+		sum := sha256.Sum256(fmt.Appendf(nil, "%q %q %q %q", s.call.Tool, s.call.Account, api, s.Once))
 		once = sum[:]
 	}
 	patience, cancel := context.WithTimeout(ctx, leaseTime)
 	defer cancel()
 	for pause := time.Millisecond; ; pause = min(2*pause, othersPoll) {
 		r, err := s.claimStep(context.WithoutCancel(ctx), once)
-		switch {
-		case err != nil || r.key == s.Key || r.Answer != nil:
+		switch identity := s.identityOf(s.tool, s.call); {
+		case err != nil || r.key == s.Key:
 			return r, err
+		case identity != "" && identity != r.Identity:
+			return nil, notSent(s.call, errOtherCredentials)
+		case r.Answer != nil:
+			return r, nil
 		case r.Busy == "" || r.Busy != r.owner || !sleep(patience, pause, nil):
 			return nil, r.waiting()
 		}

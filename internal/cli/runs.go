@@ -170,6 +170,7 @@ func rejectAll(ctx context.Context, local *server.Server, threads []string) erro
 
 func (a *app) runsResolveCommand() *cobra.Command {
 	var result string
+	var location storeFlag
 	cmd := &cobra.Command{
 		Use:   "resolve RUN ITEM done|retry",
 		Short: "Say what became of a call whose outcome is unknown",
@@ -182,7 +183,7 @@ retry   It took none. It is made anew, and passes the gate again.`,
 		Args:    cobra.ExactArgs(3),
 	}
 	cmd.Flags().StringVar(&result, "result", "", "with done, the reply that was lost, as `JSON`, @FILE or - for stdin")
-	return a.withRuns(cmd, new(storeFlag), func(ctx context.Context, runner *workflow.Runner, args []string) error {
+	return a.withRuns(cmd, &location, func(ctx context.Context, runner *workflow.Runner, args []string) error {
 		step, index, _ := strings.Cut(strings.NewReplacer("[", ".", "]", "").Replace(args[1]), ".")
 		resolution := workflow.Resolution{Step: step, Retry: args[2] == "retry"}
 		var err error
@@ -198,7 +199,24 @@ retry   It took none. It is made anew, and passes the gate again.`,
 		if err := runner.Resolve(ctx, args[0], resolution); err != nil {
 			return err
 		}
+		event := gate.Event{Type: "run.resolved", Summary: fmt.Sprintf("%s was resolved as %s", args[1], args[2])}
+		if err := location.with(ctx, func(local *server.Server) error { return record(ctx, local, runner, args[0], event) }); err != nil {
+			a.logger.Warn("it is resolved, but the audit record does not say so", "reason", err.Error())
+		}
 		a.logger.Info(fmt.Sprintf("take the run up with 'toolgate run --id %s', or leave that to 'toolgate worker' or 'toolgate serve'", args[0]))
 		return nil
 	})
+}
+
+// record adds an event to a run's timeline.
+func record(ctx context.Context, local *server.Server, runner *workflow.Runner, id string, event gate.Event) error {
+	run, err := runner.Get(ctx, id)
+	if err != nil {
+		return err
+	}
+	client, err := local.Client(run.Agent)
+	if err != nil {
+		return err
+	}
+	return client.LogEvent(ctx, id, event)
 }

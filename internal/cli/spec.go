@@ -25,6 +25,7 @@ type specFlags struct {
 	uploadFolders                []string
 	pins, pinEnvs                []string
 	idempotencyHeader            string
+	sameAccount                  bool
 	timeout                      time.Duration
 }
 
@@ -42,6 +43,7 @@ func (f *specFlags) flagSet() *pflag.FlagSet {
 	flags.StringArrayVar(&f.trustedOrigins, "trusted-origin", nil, "another `ORIGIN` in the document that may get the credentials (repeatable)")
 	flags.StringArrayVar(&f.uploadFolders, "upload-folder", nil, "let calls upload the files in `FOLDER` by their file_path (repeatable)")
 	flags.StringVar(&f.idempotencyHeader, "idempotency-header", "", "the `HEADER` by which the API recognises a repeated write")
+	flags.BoolVar(&f.sameAccount, "same-account", false, "whatever the credentials, they are one account's, as across a rotation")
 	flags.DurationVar(&f.timeout, "timeout", 0, "limit of one call, retries included (default 3m)")
 	return flags
 }
@@ -54,7 +56,9 @@ func (f *specFlags) sources(l *loaded) (sources []catalog.Source, err error) {
 	}
 	auth := settings.Auth
 	digest := config.Digest(auth.Bearer, auth.Basic, auth.APIKey, auth.APIKeys, auth.Headers, auth.Pin)
-	l.credentials = func(*toolgate.Tool, *toolgate.Call) string { return digest }
+	if !f.sameAccount {
+		l.credentials = func(*toolgate.Tool, *toolgate.Call) string { return digest }
+	}
 	for _, spec := range f.specs {
 		source := openapi.Source{Settings: settings, CacheDir: config.CacheDir("documents")}
 		source.Settings.Provider, source.Location = splitSpec(spec)

@@ -124,9 +124,13 @@ func (id Identity) check() error {
 
 // Credentials returns a digest of who a source's calls are sent as. A named account
 // is known by its variables' names, so its keys can be rotated while calls wait.
-// Without one, only the values tell a test key from a live one.
+// Without one, only the values tell a test key from a live one, unless the
+// source says that they do not matter.
 func (f *File) Credentials(source, account string) string {
 	s, secrets := f.Sources[source], secretReader{file: f}
+	if s.SameAccount {
+		return ""
+	}
 	secrets.account(s.identity())
 	secrets.account(s.Accounts[account].Identity)
 	secrets.environment(s.Accounts[account].Env)

@@ -34,6 +34,7 @@ type Source struct {
 	Redact            []string          `yaml:"redact"`
 	Timeout           time.Duration     `yaml:"timeout"`
 	TrustedOrigins    []string          `yaml:"trusted_origins"`
+	SameAccount       bool              `yaml:"same_account"`
 	UploadFolders     []string          `yaml:"upload_folders"`
 }
 
