@@ -61,12 +61,9 @@ func (d *defined) makeStrict(ported []byte, budget int) error {
 		ported = withSelect(ported)
 	}
 	lax := rawjson.Trusted(ported)
-	strict, err := schema.Strict(lax)
+	strict, err := schema.Strict(lax, budget)
 	if err != nil {
 		return err
-	}
-	if len(strict) > budget {
-		return errors.New("its schema is too large to show whole")
 	}
 	d.Schema, d.Strict, d.lax = strict, true, lax
 	return nil

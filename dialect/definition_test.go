@@ -160,6 +160,7 @@ func TestWhatStrictModeCannotStateStaysWhole(t *testing.T) {
 		`{"type":"object"}`: "p: it is an open object",
 		`{"type":"object","properties":{"a":{"type":"string"}},"additionalProperties":true}`: "p: it is an open object",
 		`{"type":"array"}`: "p: it may be any value",
+		`{"type":"string","description":"` + strings.Repeat("a", 32<<10) + `"}`:                    "too large to show whole",
 		`{"allOf":[{"type":"string"},{"minLength":1}]}`:                                            "p: strict mode has no allOf",
 		`{"enum":[` + strings.Repeat("1,", 1000) + `2]}`:                                           "enum values",
 		strings.Repeat(`{"properties":{"a":`, 10) + `{"type":"string"}` + strings.Repeat("}}", 10): "more than 10 levels",

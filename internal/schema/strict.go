@@ -26,13 +26,13 @@ const (
 )
 
 // Strict rewrites a ported schema for OpenAI's strict mode. Constraints that the mode lacks
-// move to descriptions. It fails if a model could then not say all that the schema describes.
-// [Unstrict] reads the arguments.
-func Strict(root rawjson.Value) ([]byte, error) {
-	s := stricter{references: references{Definitions(root)}}
+// move to descriptions. It fails if a model could then not say all that the schema describes,
+// or if that takes more than budget bytes. [Unstrict] reads the arguments.
+func Strict(root rawjson.Value, budget int) ([]byte, error) {
+	s := stricter{references: references{Definitions(root)}, budget: budget}
 	out := s.write(nil, root, true)
 	switch {
-	case s.err != nil:
+	case s.failed(out):
 		return nil, s.err
 	case s.properties > strictProperties, s.enumValues > strictEnumValues, s.characters > strictCharacters:
 		return nil, errors.New("it has more properties or enum values than strict mode takes")
@@ -46,7 +46,16 @@ type stricter struct {
 	references
 	at                                 string // the property being written
 	properties, enumValues, characters int
+	budget                             int
 	err                                error
+}
+
+// failed reports whether there is no point in writing on from dst.
+func (s *stricter) failed(dst []byte) bool {
+	if s.err == nil && len(dst) > s.budget {
+		s.err = errors.New("its schema is too large to show whole")
+	}
+	return s.err != nil
 }
 
 func (s *stricter) refuse(reason string) {
@@ -56,6 +65,9 @@ func (s *stricter) refuse(reason string) {
 }
 
 func (s *stricter) write(dst []byte, schema rawjson.Value, isRoot bool) []byte {
+	if s.failed(dst) {
+		return dst
+	}
 	var forms, notes []string // the keywords that say what a value is, and the constraints left out
 	for keyword, value := range schema.Members() {
 		switch keyword {
