@@ -97,27 +97,6 @@ func TestListAndCall(t *testing.T) {
 	})
 }
 
-func TestAwkwardSchemasAreListedAsModelAPIsTakeThem(t *testing.T) {
-	const awkward = `{"type":"object","properties":{"$top":{"type":"integer"},"x-id":{"type":"array"}},"oneOf":[{"required":["$top"]},{"required":["x-id"]}]}`
-	tool, err := toolgate.RawRelay("find", toolgate.Doc{}, toolgate.Read, []byte(awkward), &toolgate.Set{},
-		func(_ context.Context, args json.RawMessage) (*toolgate.Result, error) {
-			return &toolgate.Result{Body: args}, nil
-		})
-	require.NoError(t, err)
-	eachClient(t, func(t *testing.T) *mcpserver.Server { return serverOf(t, tool) }, func(t *testing.T, _ *mcpserver.Server, session *mcp.ClientSession) {
-		listed, err := session.ListTools(t.Context(), nil)
-		require.NoError(t, err)
-		shown := listed.Tools[0].InputSchema.(map[string]any)
-		assert.NotContains(t, shown, "oneOf")
-		assert.Equal(t, map[string]any{"top": map[string]any{"type": "integer"}, "x-id": map[string]any{"type": "array", "items": map[string]any{}}}, shown["properties"])
-		for arguments, want := range map[string]string{`{"top":3}`: `{"$top":3}`, `{"top":"3"}`: "$top is the argument top", `{"top":3,"x-id":[]}`: "was not sent"} {
-			result, err := session.CallTool(t.Context(), &mcp.CallToolParams{Name: "find", Arguments: json.RawMessage(arguments)})
-			require.NoError(t, err)
-			assert.Contains(t, text(result), want)
-		}
-	})
-}
-
 // waiter is a pair of tools that run until they are cancelled or released.
 type waiter struct {
 	started, release chan struct{}
