@@ -18,7 +18,8 @@ import (
 )
 
 func TestAwkwardSchemasAreListedAsModelAPIsTakeThem(t *testing.T) {
-	const awkward = `{"type":"object","properties":{"$top":{"type":"integer"},"x-id":{"type":"array"}},"oneOf":[{"required":["$top"]},{"required":["x-id"]}]}`
+	const awkward = `{"$schema":"https://json-schema.org/draft/2020-12/schema","type":"object",` +
+		`"properties":{"$top":{"type":"integer"},"x-id":{"type":"array"}},"oneOf":[{"required":["$top"]},{"required":["x-id"]}]}`
 	tool, err := toolgate.RawRelay("find", toolgate.Doc{}, toolgate.Read, []byte(awkward), &toolgate.Set{},
 		func(_ context.Context, args json.RawMessage) (*toolgate.Result, error) {
 			return &toolgate.Result{Body: args}, nil
@@ -29,6 +30,7 @@ func TestAwkwardSchemasAreListedAsModelAPIsTakeThem(t *testing.T) {
 		require.NoError(t, err)
 		shown := listed.Tools[0].InputSchema.(map[string]any)
 		assert.NotContains(t, shown, "oneOf")
+		assert.Contains(t, shown, "$schema")
 		assert.Equal(t, map[string]any{"top": map[string]any{"type": "integer"}, "x-id": map[string]any{"type": "array", "items": map[string]any{}}}, shown["properties"])
 		for arguments, want := range map[string]string{`{"top":3}`: `{"$top":3}`, `{"top":"3"}`: "$top is the argument top", `{"top":3,"x-id":[]}`: "was not sent"} {
 			result, err := session.CallTool(t.Context(), &mcp.CallToolParams{Name: "find", Arguments: json.RawMessage(arguments)})

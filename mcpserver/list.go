@@ -31,7 +31,8 @@ func define(tool *toolgate.Tool) (definition *mcp.Tool, size int, err error) {
 		return nil, 0, err
 	}
 	// Clients pass a schema on unchanged, and a model's API refuses a whole request for one that it dislikes.
-	shown, err := schema.Porting{Aliases: aliasesOf(tool)}.PortWithin(rawjson.Trusted(whole), tool.Limits().ModelSchema)
+	porting := schema.Porting{Aliases: aliasesOf(tool), KeepDialect: true} // MCP demands the $schema
+	shown, err := porting.PortWithin(rawjson.Trusted(whole), tool.Limits().ModelSchema)
 	if err != nil {
 		return nil, 0, fmt.Errorf("%s: %w", tool.Name(), err)
 	}

@@ -75,6 +75,9 @@ type Porting struct {
 
 	// BareRefs moves a $ref that has siblings into a schema of its own.
 	BareRefs bool
+
+	// KeepDialect keeps the root's $schema.
+	KeepDialect bool
 }
 
 // Port returns an object schema that accepts what root does, under the aliases, in the
@@ -100,7 +103,7 @@ func (p Porting) Port(root rawjson.Value) []byte {
 	rules := []byte{'{'}
 	for keyword, value := range root.Members() {
 		switch {
-		case keyword == "type", keyword == "properties", keyword == "description", keyword == "$schema":
+		case keyword == "type", keyword == "properties", keyword == "description", keyword == "$schema" && !p.KeepDialect:
 		case keyword == "required":
 			out = append(rawjson.AppendName(out, keyword), '[')
 			for name := range value.Items() {
