@@ -8,6 +8,7 @@ import (
 	"io"
 	"log/slog"
 	"os"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -17,6 +18,7 @@ import (
 	"github.com/toolgate/toolgate/internal/config"
 	"github.com/toolgate/toolgate/internal/datafile"
 	"github.com/toolgate/toolgate/internal/shape"
+	"github.com/toolgate/toolgate/internal/words"
 )
 
 type callFlags struct {
@@ -96,7 +98,22 @@ func (f *callFlags) run(cmd *cobra.Command, logger *slog.Logger, name string) er
 	if err != nil {
 		return err
 	}
-	return f.send(cmd, tool, l.missing)
+	return f.withAccounts(f.send(cmd, tool, l.missing), tools, name)
+}
+
+// withAccounts adds the right ids to the error for a wrong --account. A tool that is bound to one lists no others.
+func (f *callFlags) withAccounts(err error, tools *toolgate.Set, name string) error {
+	if err == nil || f.account == "" {
+		return err
+	}
+	var ids []string
+	for _, account := range tools.Where(func(tool *toolgate.Tool) bool { return tool.Name() == name }).Accounts() {
+		ids = append(ids, account.ID)
+	}
+	if len(ids) == 0 || slices.Contains(ids, f.account) {
+		return err
+	}
+	return fmt.Errorf("%w; use one of: %s", err, words.List(ids, 20))
 }
 
 func (f *callFlags) resume(cmd *cobra.Command, g *guard.Guard, tools *toolgate.Set) error {
@@ -138,8 +155,8 @@ func (f *callFlags) send(cmd *cobra.Command, tool *toolgate.Tool, missing config
 
 func (f *callFlags) report(cmd *cobra.Command, effect toolgate.Effect, result *toolgate.Result, err error) error {
 	if held, ok := errors.AsType[*toolgate.Held](err); ok {
-		advice := fmt.Errorf("the call has not run: its thread is %s. 'toolgate gate show %s' says why, and 'toolgate call --resume %[2]s' takes it up",
-			held.Status, held.ThreadID)
+		advice := fmt.Errorf("the call has not run: its thread is %s.\nReview it with 'toolgate inbox', or 'toolgate gate show|approve|reject %s'.\n"+
+			"Then run 'toolgate call --resume %[2]s' with the same --config", held.Status, held.ThreadID)
 		return waiting{errors.Join(advice, printJSON(cmd.OutOrStdout(), held))}
 	}
 	if failed, ok := errors.AsType[*toolgate.Error](err); ok {
@@ -191,6 +208,9 @@ func readArgument(value string, stdin io.Reader) (string, error) {
 		defer file.Close()
 		stdin = file
 	} else if value != "-" {
+		if value != "" && !strings.Contains(value, "{") && !json.Valid([]byte(value)) {
+			return "", errors.New(`the arguments are not valid JSON; give them as '{"name": "value"}', as @FILE, or as - for stdin`)
+		}
 		return value, nil
 	}
 	text, err := datafile.Text(stdin, -1, datafile.Limits{Size: toolgate.Settings{}.WithDefaults().Limits.Arguments})

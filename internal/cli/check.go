@@ -98,7 +98,9 @@ func (c *checkup) sources() {
 	for _, name := range c.config.SourceNames() {
 		switch tools := bySource[name]; {
 		case down[name] != nil:
-			c.passes(fmt.Errorf("source %s: %w", name, down[name]))
+			if unset := c.missing.For(name, ""); unset == nil || unset.Error() != down[name].Error() { // or it is reported below
+				c.passes(fmt.Errorf("source %s: %w", name, down[name]))
+			}
 		case len(tools) == 0:
 			c.warn("source %s has no tools; a glob under tools matches the whole name, which begins %[1]s_", name)
 		default:

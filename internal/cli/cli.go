@@ -91,15 +91,17 @@ func (a *app) root() *cobra.Command {
 	root := &cobra.Command{
 		Use:   "toolgate",
 		Short: "Give an AI agent the actions of any API as tools",
-		Long: `toolgate gives an AI agent the actions of any API as tools.
+		Long: `toolgate gives an AI agent the actions of any API as tools, holds risky calls for
+a person, and runs plans that survive crashes.
 
 Data goes to stdout and messages to stderr. The exit status is 0 when done, 1 when
 the API failed or the gate refused, 2 when the usage, document or arguments were bad
 and nothing was sent, and 3 when a call waits for a person.`,
 		Example: `  toolgate demo
-  toolgate tools --spec openapi.yaml
-  toolgate call --spec openapi.yaml getOrder --args '{"id": "o-1001"}'
-  toolgate serve --spec openapi.yaml --bearer-env API_KEY`,
+  toolgate init --spec stripe=stripe.json --bearer-env STRIPE_KEY
+  toolgate check
+  toolgate serve --config toolgate.yaml
+  toolgate help serve`,
 		Version:           version(),
 		SilenceErrors:     true,
 		SilenceUsage:      true,
@@ -107,11 +109,14 @@ and nothing was sent, and 3 when a call waits for a person.`,
 	}
 	root.PersistentFlags().BoolVarP(&a.verbose, "verbose", "v", false, "also report each call, and each part of a schema that is not enforced")
 	root.PersistentFlags().StringVar(&a.logFormat, "log-format", logFormats[0], "how to write messages: `text|json`; json has all that -v has")
-	root.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
-		return fmt.Errorf("%w; see '%s --help'", err, cmd.CommandPath())
-	})
-	root.AddCommand(a.demoCommand(), a.initCommand(), a.checkCommand())
-	root.AddCommand(a.toolsCommand(), a.callCommand(), a.searchCommand(), a.planCommand(), a.serveCommand(), a.runCommand(), a.runsCommand(), a.workerCommand(), a.inboxCommand(), a.gateCommand(), keyCommand(), versionCommand())
+	addGroup(root, "Start here", a.demoCommand(), a.initCommand(), a.checkCommand(), a.serveCommand())
+	addGroup(root, "Tools", a.toolsCommand(), a.searchCommand(), a.callCommand())
+	addGroup(root, "Review", a.inboxCommand(), a.gateCommand())
+	addGroup(root, "Plans", a.planCommand(), a.runCommand(), a.runsCommand(), a.workerCommand())
+	addGroup(root, "Other", keyCommand(), versionCommand())
+	root.SetHelpCommandGroupID("Other")
+	root.SetCompletionCommandGroupID("Other")
+	guide(root)
 	return root
 }
 

@@ -24,13 +24,14 @@ import (
 type waiting struct{ error }
 
 func (a *app) gateCommand() *cobra.Command {
-	return group("gate", "Run the gate, review held calls and read the record",
-		a.gateServeCommand(), a.gateCheckCommand(), gateListCommand(), gateShowCommand(),
+	cmd := group("gate", "Review held calls from a terminal, try a policy, or serve the gate alone")
+	addGroup(cmd, "Review", gateListCommand(), gateShowCommand(),
 		gateAnswerCommand("approve", "Approve a held call", gate.Approved),
 		gateAnswerCommand("reject", "Reject a held call", gate.Rejected),
-		gateAnswerCommand("request-changes", "Send a held call back to its agent for revision", gate.ChangesRequested),
-		group("audit", "Export, verify or prune the record of decisions", auditExportCommand(), auditVerifyCommand(), auditPruneCommand()),
-	)
+		gateAnswerCommand("request-changes", "Send a held call back to its agent for revision", gate.ChangesRequested))
+	addGroup(cmd, "Operate", a.gateCheckCommand(), a.gateServeCommand(),
+		group("audit", "Export, verify or prune the record of decisions", auditExportCommand(), auditVerifyCommand(), auditPruneCommand()))
+	return cmd
 }
 
 // group can be run, or a misspelt subcommand would print the help and succeed.
@@ -85,7 +86,7 @@ func (f *storeFlag) with(ctx context.Context, use func(*server.Server) error) er
 // which are nil if it has none, but neither their secrets nor their connections.
 func loadGating(ctx context.Context, path string, logger *slog.Logger) (*config.File, *toolgate.Set, error) {
 	if path == "" {
-		return nil, nil, errors.New("name the configuration with --config")
+		return nil, nil, askForConfig("name the configuration with --config")
 	}
 	file, err := config.Load(path)
 	switch {

@@ -48,6 +48,11 @@ The exit status is 0 for allow, 1 for reject and 3 for review.`,
 				_, err := fmt.Fprintf(cmd.OutOrStdout(), "The policy is valid. Entries: %d. Version: %s.\n", len(file.Policy), rules.Version())
 				return err
 			}
+			if tools != nil && !rules.Names(args[0]) {
+				if _, err := tools.Tool(args[0]); err != nil {
+					a.logger.Warn(err.Error())
+				}
+			}
 			if err := f.complete(cmd.InOrStdin(), args[0], file, tools); err != nil {
 				return err
 			}

@@ -149,7 +149,7 @@ approval through --url, with their own key.`,
 		},
 	}
 	f.register(cmd)
-	cmd.Flags().IntVar(&review.Revision, "revision", 1, "the `NUMBER` of the revision that you saw")
+	cmd.Flags().IntVar(&review.Revision, "revision", 1, "answer revision `N`, the one that you saw")
 	cmd.Flags().StringVarP(&review.Message, "message", "m", "", "`TEXT` for the agent")
 	if status == gate.ChangesRequested {
 		cobra.CheckErr(cmd.MarkFlagRequired("message"))

@@ -3,6 +3,7 @@ package cli
 import (
 	"context"
 	"errors"
+	"fmt"
 	"log/slog"
 	"net"
 	"net/http"
@@ -22,7 +23,7 @@ func listen(ctx context.Context, address string) (listener net.Listener, public 
 		address = "127.0.0.1" + address
 	}
 	if listener, err = new(net.ListenConfig).Listen(ctx, "tcp", address); err != nil {
-		return nil, false, err
+		return nil, false, fmt.Errorf("%w; name a free address, such as :8080 or HOST:8080", err)
 	}
 	bound, ok := listener.Addr().(*net.TCPAddr)
 	return listener, !ok || !bound.IP.IsLoopback(), nil

@@ -40,6 +40,9 @@ The model is reached at $OPENAI_BASE_URL (by default OpenAI's own) with $OPENAI_
   toolgate plan check --config toolgate.yaml onboard.yaml`,
 		Args: cobra.ArbitraryArgs,
 		RunE: func(cmd *cobra.Command, args []string) error {
+			if len(args) == 1 && datafile.Named(args[0]) && !strings.Contains(args[0], " ") {
+				return errors.New("this takes a goal in words; for a plan's file, use 'toolgate plan check' or 'toolgate run'")
+			}
 			return a.writePlan(cmd, &f, strings.Join(args, " "))
 		},
 	}

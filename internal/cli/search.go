@@ -57,7 +57,7 @@ func (a *app) searchCommand() *cobra.Command {
 	}
 	f.register(cmd)
 	f.registerScope(cmd)
-	cmd.Flags().IntVar(&f.top, "top", 10, "how many hits to show")
+	cmd.Flags().IntVar(&f.top, "top", 10, "at most `N` hits")
 	cmd.Flags().BoolVar(&f.asJSON, "json", false, "print each query's hits as one line of JSON")
 	cmd.Flags().StringArrayVar(&f.also, "also", nil, "another `PHRASING` of the query (repeatable)")
 	return cmd

@@ -140,7 +140,7 @@ func (f *sourceFlags) describe(l *loaded) (sources []catalog.Source, err error) 
 	case len(f.specs) > 0:
 		sources, err = f.sources(l)
 	default:
-		err = errors.New("name an OpenAPI document with --spec, or a configuration with --config")
+		err = askForConfig("name an OpenAPI document with --spec, or a configuration with --config")
 	}
 	l.scopes = []catalog.Scope{f.scope}
 	if err == nil && f.agent != "" {

@@ -5,9 +5,12 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"strings"
+
+	"go.yaml.in/yaml/v4"
 
 	"github.com/toolgate/toolgate"
 	"github.com/toolgate/toolgate/internal/datafile"
@@ -69,7 +72,12 @@ type Search struct {
 // Load reads and checks the file at path. Its errors give the file and line.
 func Load(path string) (*File, error) {
 	file, err := os.Open(path)
-	if err != nil {
+	if errors.Is(err, fs.ErrNotExist) {
+		if whole, err := filepath.Abs(path); err == nil {
+			path = whole
+		}
+		return nil, fmt.Errorf("there is no configuration at %s; 'toolgate init' writes one, and --config names another", path)
+	} else if err != nil {
 		return nil, err
 	}
 	defer file.Close()
@@ -90,6 +98,9 @@ func Read(path string, file io.Reader) (*File, error) {
 	if root == nil {
 		return nil, fmt.Errorf("%s: the file is empty; it needs at least sources or a policy", path)
 	}
+	if other := otherKind(root); other != "" {
+		return nil, fmt.Errorf("%s is %s", path, other)
+	}
 	f := &File{Path: path, places: places{}}
 	if err := f.decode(root); err != nil {
 		return nil, err
@@ -98,6 +109,22 @@ func Read(path string, file io.Reader) (*File, error) {
 		return nil, f.errorAt(fmt.Errorf("this toolgate reads version %d; upgrade it", formatVersion), "version")
 	}
 	return f, errors.Join(f.checkSources(), f.checkAgents(), f.checkGating(), f.readWorkflows())
+}
+
+// otherKind recognises the files that are given in place of a configuration.
+func otherKind(root *yaml.Node) string {
+	if root.Kind != yaml.MappingNode {
+		return ""
+	}
+	for key := range datafile.Members(root) {
+		switch key.Value {
+		case "paths", "info":
+			return "an OpenAPI document, not a configuration; name it with --spec"
+		case "steps":
+			return "a plan, not a configuration; give it to 'toolgate plan check' or 'toolgate run'"
+		}
+	}
+	return ""
 }
 
 // errorAt says where in the file the value under some keys is.

@@ -40,9 +40,6 @@ func Locate(name, text string, limits Limits) (Lines, error) {
 
 // LineOf returns the line that an error of this package speaks of, or 0.
 func LineOf(err error) (line int) {
-	if syntax, ok := errors.AsType[*yaml.LoadError](err); ok {
-		return syntax.Mark.Line
-	}
 	if _, rest, found := strings.Cut(err.Error(), "line "); found {
 		_, _ = fmt.Sscanf(rest, "%d", &line) // or it stays 0
 	}

@@ -24,6 +24,9 @@ func YAML(text string, limits Limits) (*yaml.Node, error) {
 	if err != nil || root == nil {
 		return nil, err
 	}
+	if err := checkIndent(root); err != nil {
+		return nil, err
+	}
 	m := measurer{limits: limits, anchors: map[*yaml.Node]extent{}}
 	_, err = m.measure(root)
 	return root, err
@@ -41,7 +44,7 @@ func loadYAML(text string, limits Limits) (*yaml.Node, error) {
 		case errors.Is(err, io.EOF):
 			return root, nil
 		case err != nil:
-			return nil, fmt.Errorf("not valid YAML: %w", err)
+			return nil, explain(text, err)
 		case len(document.Content) == 0 || document.Content[0].Kind == yaml.ScalarNode && document.Content[0].Value == "":
 			// Nothing follows a stray "---".
 		case root != nil:
