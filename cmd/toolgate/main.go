@@ -5,6 +5,7 @@ import (
 	"os"
 
 	"github.com/toolgate/toolgate/internal/cli"
+	_ "github.com/toolgate/toolgate/internal/collector"
 )
 
 func main() { os.Exit(cli.Main()) }

@@ -28,7 +28,6 @@ const (
 
 // Main runs the command line of this process and returns its exit status.
 func Main() int {
-	defer runtime.KeepAlive(relaxCollector())
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
 	context.AfterFunc(ctx, stop) // a second signal ends the process at once
@@ -57,18 +56,6 @@ func exitStatus(err error) int {
 		return exitFailed
 	}
 	return exitRefused
-}
-
-// relaxCollector spaces out garbage collections, which a small heap would start
-// every few megabytes. The ballast is never touched, so it takes no memory.
-func relaxCollector() (ballast []byte) {
-	if os.Getenv("GOGC") != "" || os.Getenv("GOMEMLIMIT") != "" {
-		return nil
-	}
-	debug.SetGCPercent(-1) // or the ballast itself would start one
-	ballast = make([]byte, 176<<20)
-	debug.SetGCPercent(20)
-	return ballast
 }
 
 // app holds what every command shares.
