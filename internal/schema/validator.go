@@ -35,14 +35,11 @@ func Compile(schema []byte) (*Validator, error) {
 		return nil, err
 	}
 	patterns := patternCache{}
-	v := &Validator{document: document, Loosened: loosen(document, patterns)}
+	v := &Validator{Loosened: loosen(document, patterns)}
 	compiler := jsonschema.NewCompiler()
 	compiler.UseLoader(jsonschema.SchemeURLLoader{})
 	compiler.UseRegexpEngine(patterns.compile)
-	if err := compiler.AddResource(location, document); err != nil {
-		return nil, err
-	}
-	if v.compiled, err = compiler.Compile(location); err != nil {
+	if v.compiled, v.document, err = compile(compiler, document); err != nil {
 		return nil, err
 	}
 	checkTagsFirst(v.compiled, map[*jsonschema.Schema]bool{})
