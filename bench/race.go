@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"net"
+	"os/exec"
 	"slices"
 	"syscall"
 	"time"
@@ -48,9 +49,17 @@ func (e *entrant) run(ctx context.Context) error {
 	} else if err != nil {
 		return err
 	}
-	usage, _ := cmd.ProcessState.SysUsage().(*syscall.Rusage)
-	e.wall, e.peak = append(e.wall, time.Since(start).Seconds()), append(e.peak, float64(usage.Maxrss)/1024)
+	e.note(cmd, start)
 	return nil
+}
+
+func (e *entrant) note(ended *exec.Cmd, start time.Time) {
+	took := time.Since(start)
+	if *cpu {
+		took = ended.ProcessState.UserTime() + ended.ProcessState.SystemTime()
+	}
+	usage, _ := ended.ProcessState.SysUsage().(*syscall.Rusage)
+	e.wall, e.peak = append(e.wall, took.Seconds()), append(e.peak, float64(usage.Maxrss)/1024)
 }
 
 func median(values []float64) float64 { return quantile(values, 0.5) }
