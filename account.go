@@ -122,17 +122,35 @@ func (t *Tool) Account() string { return t.account }
 func (t *Tool) BaseURL() string { return cmp.Or(t.source.accounts[t.account], t.source.base).BaseURL }
 
 // Accounts returns the listed accounts that a call to the tool could run as.
-func (t *Tool) Accounts() (accounts []AccountInfo) {
-	ids := t.source.accountIDs
-	if t.bound {
-		ids = []string{t.account}
+func (t *Tool) Accounts() []AccountInfo { return t.firstAccounts(len(t.source.accountIDs)) }
+
+func (t *Tool) firstAccounts(most int) (accounts []AccountInfo) {
+	ids := []string{t.account}
+	if !t.bound {
+		ids = t.source.shortlist(append(slices.Clip(t.scopes), t.offeredOn))
 	}
 	for _, id := range ids {
 		if account := t.source.accounts[id]; account != nil && t.mayUse(id) {
-			accounts = append(accounts, AccountInfo{ID: id, Name: account.Name})
+			if accounts = append(accounts, AccountInfo{ID: id, Name: account.Name}); len(accounts) == most {
+				break
+			}
 		}
 	}
 	return accounts
+}
+
+// shortlist returns listed ids, in order, among which are all that every scope has. It
+// saves a caller who has a few accounts from going through everyone's. A nil scope has all.
+func (s *source) shortlist(scopes []map[string]bool) []string {
+	const dearerToSort = 16
+	for _, scope := range scopes {
+		if scope != nil && len(scope) < len(s.accountIDs)/dearerToSort {
+			ids := slices.DeleteFunc(slices.Collect(maps.Keys(scope)), func(id string) bool { return s.accounts[id] == nil })
+			slices.SortFunc(ids, func(a, b string) int { return s.places[a] - s.places[b] })
+			return ids
+		}
+	}
+	return s.accountIDs
 }
 
 func (t *Tool) mayUse(id string) bool {
@@ -146,8 +164,12 @@ func (t *Tool) inScope(id string) bool {
 // mustNameAccount also counts the accounts that lack the tool: a call that was
 // meant for one of them must not run on the only one that has it.
 func (t *Tool) mustNameAccount() bool {
-	first := slices.IndexFunc(t.source.accountIDs, t.inScope)
-	return !t.bound && first >= 0 && slices.ContainsFunc(t.source.accountIDs[first+1:], t.inScope)
+	if t.bound {
+		return false
+	}
+	ids := t.source.shortlist(t.scopes)
+	first := slices.IndexFunc(ids, t.inScope)
+	return first >= 0 && slices.ContainsFunc(ids[first+1:], t.inScope)
 }
 
 func (t *Tool) usesAccounts() bool {

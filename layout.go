@@ -105,7 +105,7 @@ func (t *Tool) accountProperty(l *layout) []schema.Property {
 	if !t.mustNameAccount() {
 		return nil
 	}
-	accounts := t.Accounts()
+	accounts := t.firstAccounts(mostListed + 1)
 	if len(accounts) == 0 {
 		return nil
 	}
@@ -132,7 +132,12 @@ type checker struct {
 
 type argumentCheck struct {
 	params    []Param
+	known     map[string]bool // their names
 	validator *schema.Validator
+}
+
+func newArgumentCheck(params []Param, validator *schema.Validator) argumentCheck {
+	return argumentCheck{params, setOf(paramNames(params)), validator}
 }
 
 func (c *core) compile() (*checker, error) {
@@ -154,7 +159,7 @@ func (c *core) compile() (*checker, error) {
 	for _, reason := range mapped.Loosened {
 		c.source.Logger.Debug("part of a schema is not enforced", "tool", c.name, "reason", reason)
 	}
-	done := &checker{l, c.source.pinning(l, input), argumentCheck{l.shown, shown}, argumentCheck{l.mapped, mapped}}
+	done := &checker{l, c.source.pinning(l, input), newArgumentCheck(l.shown, shown), newArgumentCheck(l.mapped, mapped)}
 	c.checker.Store(done)
 	return done, nil
 }
@@ -163,7 +168,7 @@ func (c argumentCheck) check(args rawjson.Value) error {
 	const mostProblems = 10
 	var problems []string
 	for name := range args.Members() {
-		if indexOfParam(c.params, name) < 0 {
+		if !c.known[name] {
 			if problems = append(problems, unknownArgument(name, paramNames(c.params))); len(problems) == mostProblems {
 				break
 			}

@@ -18,6 +18,7 @@ type source struct {
 	base       *Account
 	accounts   map[string]*Account
 	accountIDs []string
+	places     map[string]int // in accountIDs
 	masker     shape.Masker
 	folders    upload.Folders
 
@@ -50,7 +51,7 @@ func NewSource(settings Settings, definitions []Definition) (*Set, error) {
 func newSource(settings Settings) (*source, error) {
 	s := &source{
 		Settings: settings.WithDefaults(), masker: shape.NewMasker(settings.Redact),
-		accounts: map[string]*Account{}, pinned: map[string]bool{}, fixedHeaders: map[string]bool{},
+		accounts: map[string]*Account{}, places: map[string]int{}, pinned: map[string]bool{}, fixedHeaders: map[string]bool{},
 	}
 	s.Transformers = slices.Clone(s.Transformers)
 	err := s.check()
@@ -73,6 +74,7 @@ func newSource(settings Settings) (*source, error) {
 		if err != nil {
 			return nil, fmt.Errorf("account %s: %w", listed.ID, err)
 		}
+		s.places[account.ID] = len(s.accountIDs)
 		s.accounts[account.ID], s.accountIDs = account, append(s.accountIDs, account.ID)
 		s.noteFixed(account)
 	}

@@ -70,6 +70,7 @@ type keeper struct {
 	running sync.RWMutex // read-locked by each call
 	signals sync.Map     // by call id, a channel that is closed when this process lets go of it
 	chores  sync.WaitGroup
+	rota    rota
 
 	clientPatience time.Duration
 }

@@ -28,16 +28,18 @@ const (
 // However many calls wait, it holds none in memory. toolgate's gate is asked for all
 // the approvals at once; a slow round of the threads finds the rest.
 func (g *Guard) SendApproved(tools func() *toolgate.Set) {
+	turns := g.turnsOf(g.options.Agent)
 	g.chores.Go(func() {
 		w := watcher{Guard: g, tools: tools, tried: map[string]bool{}}
 		w.sending.SetLimit(sentAtOnce)
 		defer w.sending.Wait() //nolint:errcheck // its functions return no error
-		for sleep(g.life, watchEvery, nil) {
-			held, _ := g.db.Read(g.life).Get(`SELECT 1 FROM calls WHERE agent = $1 AND held = 1 LIMIT 1`, store.Args{g.options.Agent}, new(int)) // a failure is tried again
-			if held {
-				w.sendUnspent()
+		for {
+			select {
+			case <-g.life.Done():
+				return
+			case <-turns:
 			}
-			if held && time.Since(w.swept) >= sweepEvery {
+			if w.sendUnspent(); time.Since(w.swept) >= sweepEvery {
 				w.sweep()
 			}
 		}

@@ -50,9 +50,7 @@ func (p *Policy) planFor(name string) *plan {
 		n.fallback = Verdict{Action: Review, Approvals: 1, Reason: gate.UnregisteredTool, Why: "no policy entry names this tool"}
 	}
 	if n.tool != nil {
-		if accounts := n.tool.Accounts(); len(accounts) > 0 { // here the account is no argument
-			n.tool = n.tool.WithAccount(accounts[0].ID)
-		}
+		n.tool = n.tool.WithAccount("") // it is only described, and here the account is no argument
 		n.validator = sync.OnceValues(func() (*schema.Validator, error) {
 			input, err := n.tool.InputSchema()
 			if err != nil {

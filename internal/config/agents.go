@@ -48,6 +48,7 @@ func (f *File) AccountIDs() map[string]bool {
 
 func (f *File) checkAgents() error {
 	var problems []error
+	accounts := f.AccountIDs()
 	for _, name := range keysInOrder(f, f.Agents, "agents") {
 		a := f.Agents[name]
 		fail := func(err error, key string) { problems = append(problems, f.errorAt(err, "agents", name, key)) }
@@ -57,7 +58,7 @@ func (f *File) checkAgents() error {
 		}
 		if len(f.Sources) > 0 { // a gate alone knows no sources
 			fail(CheckNames("source", a.Providers, f.Sources), "providers")
-			fail(f.CheckAccounts(a.Accounts), "accounts")
+			fail(f.checkAccounts(a.Accounts, accounts), "accounts")
 		}
 	}
 	return errors.Join(problems...)

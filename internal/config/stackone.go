@@ -74,11 +74,13 @@ func (f *File) DiscoversAccounts() bool {
 }
 
 // CheckAccounts reports the first of ids that no source can have.
-func (f *File) CheckAccounts(ids []string) error {
+func (f *File) CheckAccounts(ids []string) error { return f.checkAccounts(ids, f.AccountIDs()) }
+
+func (f *File) checkAccounts(ids []string, written map[string]bool) error {
 	if f.DiscoversAccounts() && !slices.Contains(ids, "") {
 		return checkNotEmpty(ids)
 	}
-	return CheckNames("account", ids, f.AccountIDs())
+	return CheckNames("account", ids, written)
 }
 
 func checkNotEmpty(list []string) error {
