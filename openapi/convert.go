@@ -204,6 +204,10 @@ func (c *converter) writeKeywords(dst []byte, n node, s survey, at place) []byte
 			dst = c.writeApplicator(dst, keyword, n.with(value), n, s, at)
 		case keyword == "required":
 			dst = c.writeRequired(dst, value, at.omitted)
+		case keyword == "Type" || keyword == "Properties" || keyword == "Required" || keyword == "Items" || keyword == "Enum":
+			if err := checkCase(n.Value, strings.ToLower(keyword)); err != nil {
+				c.document.notice(slog.LevelWarn, "a part of a schema is ignored", c.where, err.Error())
+			}
 		default:
 			dst = c.writeConstraint(dst, keyword, value, n.Value, types)
 		}

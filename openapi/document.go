@@ -72,7 +72,7 @@ func (a *api) newDocument(name string, location *url.URL, text string, open open
 	for key, value := range root.Members() {
 		d.top[key] = value
 	}
-	if err := d.readVersion(); err != nil {
+	if err := d.readVersion(root); err != nil {
 		return nil, fmt.Errorf("%s: %w", name, err)
 	}
 	d.title = d.top["info"].Get("title").Text()
@@ -82,22 +82,33 @@ func (a *api) newDocument(name string, location *url.URL, text string, open open
 	return d, nil
 }
 
-func (d *document) readVersion() error {
+func (d *document) readVersion(root rawjson.Value) error {
 	version := strings.TrimSpace(d.top["openapi"].Or(d.top["swagger"]).Text())
 	major, rest, _ := strings.Cut(version, ".")
 	d.swagger, d.modern = major == "2", major == "3" && rest != "" && rest[0] != '0'
 	switch {
 	case major == "2" || major == "3":
-		return nil
+		return checkCase(root, "paths", "components", "definitions", "servers", "host", "basePath", "schemes", "security", "securityDefinitions")
 	case version != "":
 		return fmt.Errorf("OpenAPI version %.20q is not supported; 2.0 to 3.2 are", version)
 	}
-	for key := range d.top {
-		if lower := strings.ToLower(key); key != lower && (lower == "openapi" || lower == "swagger") {
-			return fmt.Errorf("write the key %q as %q: the keys of an OpenAPI document are case-sensitive", key, lower)
-		}
+	if err := checkCase(root, "openapi", "swagger"); err != nil {
+		return err
 	}
 	return fmt.Errorf(`%w: it has no "openapi" or "swagger" version at the top`, ErrNotOpenAPI)
+}
+
+// checkCase refuses an object that has one of these keys only in another case, since
+// passing over it would change what is sent.
+func checkCase(object rawjson.Value, keys ...string) error {
+	for written := range object.Members() {
+		for _, key := range keys {
+			if len(written) == len(key) && written != key && strings.EqualFold(written, key) && !object.Get(key).Exists() {
+				return fmt.Errorf("write the key %q as %q: the keys of an OpenAPI document are case-sensitive", written, key)
+			}
+		}
+	}
+	return nil
 }
 
 // notice logs a flaw once.

@@ -84,6 +84,7 @@ func TestBadDocuments(t *testing.T) {
 		`not an OpenAPI document`:                 ``,
 		`"4.0.0" is not supported`:                `openapi: 4.0.0`,
 		`write the key "OpenAPI" as "openapi"`:    `OpenAPI: 3.0.0`,
+		`write the key "Paths" as "paths"`:        "openapi: 3.0.0\nPaths: {}",
 		`line 2, column 12: the JSON ends too`:    "{\"openapi\": \"3.0.0\",\n\"paths\": {\"",
 		`line 1, column 20: not valid JSON`:       `{"openapi": "3.0.0",}`,
 		`save it as UTF-8`:                        "{\"openapi\": \"3.0.0\", \"x\": \"caf\xe9\"}",
@@ -109,11 +110,18 @@ paths:
   /gone: {$ref: "#/nowhere"}
   /loop: {get: {operationId: loop, parameters: [{$ref: "#/x-loop"}]}}
   /good: {get: {operationId: good}}
+  /body: {post: {operationId: body, RequestBody: {}}}
+  /query: {get: {operationId: query, parameters: [{name: q, in: query, Required: true}]}}
+  /schema: {get: {operationId: schema, parameters: [{name: q, in: query, schema: {Enum: [a]}}]}}
 x-loop: {$ref: "#/x-loop"}`), toolgate.Settings{Logger: log.Logger()})
 	require.NoError(t, err)
 	assert.Contains(t, log.String(), `at=/gone`)
 	require.ErrorContains(t, tools.Lookup("loop").Check(), "GET /loop: a parameter: its $ref leads round in a circle")
 	require.NoError(t, tools.Lookup("good").Check())
+	require.ErrorContains(t, tools.Lookup("body").Check(), `write the key "RequestBody" as "requestBody"`)
+	require.ErrorContains(t, tools.Lookup("query").Check(), `write the key "Required" as "required"`)
+	require.NoError(t, tools.Lookup("schema").Check())
+	assert.Regexp(t, `WARN.*Enum.* as .*enum`, log.String())
 }
 
 func TestFolder(t *testing.T) {

@@ -66,6 +66,10 @@ func readParameter(n node) (p parameter, err error) {
 			p.description = value.Text()
 		case "required":
 			p.required = value.Text() == "true"
+		case "Name", "In", "Required", "Schema", "Content", "Style", "Explode":
+			if err := checkCase(p.Value, strings.ToLower(key)); err != nil {
+				return p, err
+			}
 		}
 	}
 	if n.Raw() != p.Raw() {

@@ -1,6 +1,7 @@
 package openapi
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 
@@ -31,7 +32,7 @@ type argument struct {
 func (o *operation) readSignature() (*signature, error) {
 	s := &signature{idempotencyHeader: o.file.document.api.settings.IdempotencyHeader}
 	parameters, err := o.readParameters()
-	if err != nil {
+	if err = cmp.Or(err, checkCase(o.Value, "parameters", "requestBody", "consumes", "security", "servers")); err != nil {
 		return nil, err
 	}
 	s.addParameters(o, parameters)

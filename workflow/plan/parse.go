@@ -83,16 +83,7 @@ func unreadable(name string, text []byte, err error) Finding {
 	if f.Line < 1 || f.Line > len(lines) || !strings.HasPrefix(f.Message, "not valid YAML") {
 		return f
 	}
-	switch line, before := lines[f.Line-1], strings.Join(lines[:f.Line], "\n"); {
-	case strings.HasPrefix(line, "```"):
-		f.Message += "; remove the Markdown fence"
-	case strings.HasPrefix(strings.TrimLeft(line, " "), "\t"):
-		f.Message += "; indent with spaces, not tabs"
-	case strings.Contains(before, ":\u00a0"):
-		f.Message += "; replace the non-breaking space after a key with a plain one"
-	case strings.HasPrefix(before, "//"):
-		f.Message += "; JSON has no comments, and YAML's begin with #"
-	case strings.Contains(line, " ${"):
+	if strings.Contains(lines[f.Line-1], " ${") {
 		f.Message += `; put a string that has an expression in quotes, as in "${...}"`
 	}
 	return f
@@ -195,7 +186,7 @@ func (p *parser) parseStep(at place, written rawjson.Value) *Step {
 	p.require(at, written, "id", "action")
 	s := &Step{
 		ID: p.text(at, written, "id"), Description: p.text(at, written, "description"), Action: p.text(at, written, "action"),
-		Account: written.Get("account").Text(), OnError: OnError(p.text(at, written, "on_error")),
+		Account: written.Get("account").Text(), OnError: OnError(strings.ToLower(p.text(at, written, "on_error"))),
 		Parallel: p.count(at, written, "parallel", defaultParallel, maxParallel),
 		ForEach:  written.Get("for_each").Exists(), Line: p.lines.Of(at.pointer), at: at,
 	}
