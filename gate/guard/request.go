@@ -48,8 +48,7 @@ func (g *Guard) versionOf(tool *toolgate.Tool, call *toolgate.Call, asked bool) 
 
 func labelsOf(tool *toolgate.Tool, call *toolgate.Call) gate.Labels {
 	const longest = 300
-	headline, _, _ := strings.Cut(tool.Description(), "\n")
-	labels := gate.Labels{Subject: words.Clip(headline, longest), Arguments: map[string]string{}}
+	labels := gate.Labels{Subject: words.Headline(tool.Description(), longest), Arguments: map[string]string{}}
 	for _, account := range tool.WithAccount(call.Account).Accounts() {
 		labels.AccountName = account.Name
 	}
@@ -60,7 +59,7 @@ func labelsOf(tool *toolgate.Tool, call *toolgate.Call) gate.Labels {
 	}
 	for name := range rawjson.Trusted(call.Args).Members() {
 		if description := properties[name].Get("description").Text(); description != "" {
-			labels.Arguments[name] = words.Clip(description, longest)
+			labels.Arguments[name] = words.Plain(description, longest)
 		}
 	}
 	return labels

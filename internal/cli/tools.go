@@ -92,10 +92,7 @@ func printTable(out io.Writer, tools iter.Seq[*toolgate.Tool]) error {
 	return cmp.Or(table.Flush(), buffered.Flush())
 }
 
-func headline(tool *toolgate.Tool) string {
-	first, _, _ := strings.Cut(tool.Description(), "\n")
-	return cell(first)
-}
+func headline(tool *toolgate.Tool) string { return cell(words.Headline(tool.Description(), 100)) }
 
 func cell(text string) string {
 	return inert(words.Clip(strings.Join(strings.Fields(words.Clip(text, 400)), " "), 72))
