@@ -55,6 +55,14 @@ func RawRelay(name string, doc Doc, effect Effect, schema json.RawMessage, tools
 	return t, nil
 }
 
+// Conduit declares that a tool made with [Tool.Over] acts only through [Reach]. As with a
+// [Dispatcher], middleware then sees the calls that it makes, and not the call to it.
+func (t *Tool) Conduit() *Tool {
+	declared := *t
+	declared.conduit = t.over != nil
+	return &declared
+}
+
 type reachKey struct{}
 
 // Reach returns, inside a tool made with [Tool.Over], the tools that this call may see.

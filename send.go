@@ -48,7 +48,7 @@ func (t *Tool) Send(ctx context.Context, call *Call) (*Result, error) {
 type sendingKey struct{}
 
 func (t *Tool) send(ctx context.Context, call *Call) (*Result, error) {
-	if len(t.middleware) == 0 {
+	if len(t.middleware) == 0 || t.conduit {
 		return t.transmit(ctx, call)
 	}
 	// Middleware must not be asked about a call that lies about what it is.

@@ -19,6 +19,7 @@ type Tool struct {
 	bound      bool
 	scopes     []map[string]bool // it may use only the accounts that are in all of these
 	middleware []Middleware
+	conduit    bool // middleware applies only to what it reaches
 }
 
 // core is what every binding of a tool shares.

@@ -80,15 +80,15 @@ func (e *engine) launch(ctx context.Context) error {
 }
 
 func (e *engine) connect(ctx context.Context, config dbos.Config) (executor dbos.Context, err error) {
-	if e.closeDB = func() error { return nil }; store.IsURL(e.location) {
-		config.DatabaseURL = e.location
-		return dbos.NewContext(ctx, config)
+	if store.IsURL(e.location) {
+		config.DatabaseURL, e.closeDB = e.location, func() error { return nil }
+	} else {
+		if config.SQLiteSystemDB, err = store.OpenScratch(ctx, e.location+"-steps"); err != nil {
+			return nil, err
+		}
+		e.closeDB = config.SQLiteSystemDB.Close
 	}
-	if config.SQLiteSystemDB, err = store.OpenScratch(ctx, e.location+"-steps"); err != nil {
-		return nil, err
-	}
-	e.closeDB = config.SQLiteSystemDB.Close
-	if err := e.db.Write(ctx, func(*store.Tx) (err error) { // on SQLite, DBOS migrates without a lock of its own
+	if err := e.db.Alone(ctx, func() (err error) { // DBOS migrates without a lock of its own
 		executor, err = dbos.NewContext(ctx, config)
 		return err
 	}); err != nil {

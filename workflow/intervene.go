@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
 	"path"
 	"slices"
 	"time"
@@ -33,9 +34,8 @@ func (r *Runner) Cancel(ctx context.Context, id string) (threads []string, err e
 		if threads, left, err = guard.Survey(tx.Reader, id); err != nil || stored.Status == runs.Cancelled {
 			return err
 		}
-		stored.Status, stored.Error = runs.Cancelled, unaccounted(tx, id, left)
+		stored.cancel(tx, unaccounted(tx, id, left))
 		stored.save(tx)
-		abandonItems(tx, id)
 		return nil
 	})
 	return threads, err
@@ -63,9 +63,18 @@ func unaccounted(tx *store.Tx, id string, left []string) string {
 	return "these had already been sent, and may have taken effect: " + words.List(slices.Compact(names), largestPass)
 }
 
-// abandonItems leaves an unknown item as it is, since its once may still need resolving.
-func abandonItems(tx *store.Tx, id string) {
-	tx.Exec(`UPDATE run_items SET status = 'cancelled', waits_on = NULL WHERE run = $1 AND status IN ('held', 'blocked', 'ready', 'delayed')`, id)
+// cancel leaves an unknown item as it is, since its once may still need resolving.
+func (r *row) cancel(tx *store.Tx, cause string) {
+	r.Status, r.Error = runs.Cancelled, cause
+	for i, step := range r.Steps {
+		if !step.Status.Ended() {
+			r.Steps[i].Status, r.Steps[i].Error = runs.Cancelled, ""
+			maps.DeleteFunc(step.Counts, func(status runs.Status, _ int) bool {
+				return status == runs.Held || status == runs.Blocked || status == runs.Delayed
+			})
+		}
+	}
+	tx.Exec(`UPDATE run_items SET status = 'cancelled', waits_on = NULL WHERE run = $1 AND status IN ('held', 'blocked', 'ready', 'delayed')`, r.ID)
 }
 
 // Resolution is a person's word on an item whose outcome is unknown.
@@ -76,8 +85,23 @@ type Resolution struct {
 	// Retry says that the call took no effect. It is made anew, and passes the gate again.
 	Retry bool
 
+	// SenderGone vouches that the process which was sending the call will never finish doing so.
+	// Retry needs it if that process has not answered, unless it was on this machine and has ended.
+	SenderGone bool
+
 	// Result is what later steps get in place of the lost reply. The default is null.
 	Result json.RawMessage
+}
+
+// ErrSenderMayLive marks a retry that could double a write; see [Resolution.SenderGone].
+var ErrSenderMayLive = errors.New("if it is only paused or cut off, it will still send the call, and a retry would double that")
+
+func (r Resolution) mayRetry(sender string) error {
+	if r.SenderGone || hasDied(sender) {
+		return nil
+	}
+	host, pid := placeOf(sender)
+	return fmt.Errorf("process %d on %q was sending it, and is not known to have ended: %w", pid, host, ErrSenderMayLive)
 }
 
 // Resolve settles an item whose outcome is unknown, for every run that waits on its call.
@@ -104,7 +128,7 @@ func (r *Runner) Resolve(ctx context.Context, id string, resolution Resolution) 
 		found, err := tx.Get(`SELECT waits_on FROM run_items WHERE run = $1 AND step = $2 AND item = $3 AND status = 'unknown'`,
 			store.Args{id, name.Step, name.Index}, &call)
 		if found {
-			found, err = guard.Resolve(tx, call, saved)
+			found, err = guard.Resolve(tx, call, saved, resolution.mayRetry)
 		}
 		if !found && err == nil {
 			return fmt.Errorf("the outcome of %s in the run %s is not unknown, or is no longer", name.Name(), id)

@@ -24,12 +24,15 @@ func newOwner() string {
 	return fmt.Sprintf("%q %d %s", host, os.Getpid(), rand.Text())
 }
 
+func placeOf(owner string) (host string, pid int) {
+	_, _ = fmt.Sscanf(owner, "%q %d", &host, &pid) // one that cannot be read is on no machine
+	return host, pid
+}
+
 // hasDied reports whether an owner was a process of this machine that is gone.
 func hasDied(owner string) bool {
-	var host string
-	var pid int
-	here, _ := os.Hostname()
-	if _, err := fmt.Sscanf(owner, "%q %d", &host, &pid); err != nil || host == "" || host != here {
+	host, pid := placeOf(owner)
+	if here, _ := os.Hostname(); host == "" || host != here {
 		return false
 	}
 	process, err := os.FindProcess(pid)
@@ -86,11 +89,10 @@ func (d *driver) save(change func(*store.Tx, *row)) error {
 		now := d.snapshot()
 		now.Passes, now.due = stored.Passes, time.Now().Add(d.options.Lease)
 		if change(tx, now); stored.Status == runs.Cancelled {
-			now.Status, now.Error = runs.Cancelled, stored.Error
+			now.cancel(tx, stored.Error)
 			if _, left, err := guard.Survey(tx.Reader, d.id); err == nil && now.owner == "" {
 				now.Error = unaccounted(tx, d.id, left)
 			}
-			abandonItems(tx, d.id)
 			d.stop()
 		}
 		now.save(tx)

@@ -203,3 +203,43 @@ func TestCancellingNamesWhatADeadOwnerHadSent(t *testing.T) {
 	check(p.Cancel(t.Context(), "a"))
 	assert.Equal(t, "these had already been sent, and may have taken effect: s[0]", check(p.Get(t.Context(), "a")).Error)
 }
+
+func TestARetryWaitsUntilItsSenderIsKnownToBeGone(t *testing.T) {
+	w, text := newWorld(t, storetest.SQLite(t)), each("plain", "", "a")
+	w.freeze("a", text, point{"/plain", false})
+	p, retry := w.start(), workflow.Resolution{Step: "s", Retry: true}
+	p.run("a", text, runs.Waiting)
+	require.ErrorIs(t, p.Resolve(t.Context(), "a", retry), workflow.ErrSenderMayLive)
+	w.editCalls(func(record map[string]any) { record["busy"] = `"elsewhere" 7 X` })
+	require.ErrorContains(t, p.Resolve(t.Context(), "a", retry), `process 7 on "elsewhere"`)
+	p.run("a", text, runs.Waiting)
+	assert.Empty(t, w.Writes())
+
+	retry.SenderGone = true
+	require.NoError(t, p.Resolve(t.Context(), "a", retry))
+	p.run("a", text, runs.Succeeded)
+	assert.Equal(t, counts{"a": 1}, w.Writes())
+}
+
+func TestProcessesCanStartTogetherOnAnEmptyStore(t *testing.T) {
+	onEachStore(t, func(w *world) {
+		var all sync.WaitGroup
+		for i, p := range []*process{w.start(), w.start(), w.start(), w.start()} {
+			all.Go(func() {
+				_, err := p.Run(w.Context(), p.agent, workflow.Request{ID: fmt.Sprint(i), Plan: parse(each("read", "", "a"))})
+				assert.NoError(w, err)
+			})
+		}
+		all.Wait()
+		assert.Equal(w, counts{"a": 4}, w.Reads())
+	})
+}
+
+func TestACancelledRunShowsNothingAsWaiting(t *testing.T) {
+	p := newWorld(t, storetest.SQLite(t)).start()
+	p.run("a", each("plain", "", "a", "held"), runs.Waiting)
+	check(p.Cancel(t.Context(), "a"))
+	step := check(p.Get(t.Context(), "a")).Steps[0]
+	assert.Equal(t, runs.Cancelled, step.Status)
+	assert.Equal(t, "1 succeeded, 1 cancelled", step.Tally())
+}

@@ -18,8 +18,8 @@ import (
 )
 
 // Tool returns a plan as a tool, whose arguments are the plan's inputs and whose reply is
-// its output. Each step passes the gate on its own, so add the tool to a set after
-// [guard.Guard.Protect]. Whatever later binds or confines it applies to its steps.
+// its output. Each step passes the gate on its own, and the call to the tool does not.
+// Whatever later binds, confines or wraps it applies to its steps.
 //
 // A run that has not ended gives a [*toolgate.Held] whose ThreadID is the run's id; see
 // [Runner.Resumer]. An identical call joins that run, until one has been told how it ended.
@@ -161,11 +161,15 @@ func newTool(name string, p *plan.Plan, tools *toolgate.Set, run func(context.Co
 		actions = append(actions, step.Action)
 	}
 	doc := toolgate.Doc{Summary: cmp.Or(p.Description, "Run the workflow "+name+"."), Description: "A workflow that calls " + strings.Join(actions, ", ") + "."}
-	return toolgate.RawRelay(name, doc, effect, p.InputSchema(), tools, func(ctx context.Context, input json.RawMessage) (*toolgate.Result, error) {
+	tool, err := toolgate.RawRelay(name, doc, effect, p.InputSchema(), tools, func(ctx context.Context, input json.RawMessage) (*toolgate.Result, error) {
 		result, err := run(ctx, input)
 		if failure, ok := errors.AsType[*toolgate.Error](err); ok && !errors.As(err, new(*toolgate.Held)) {
 			failure.Tool = name
 		}
 		return result, err
 	})
+	if err != nil {
+		return nil, err
+	}
+	return tool.Conduit(), nil
 }

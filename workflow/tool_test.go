@@ -96,3 +96,15 @@ func TestAToolsBindingHoldsForItsSteps(t *testing.T) {
 	}
 	assert.Empty(t, w.Writes())
 }
+
+func TestAProtectedWorkflowAsksOnlyAboutItsSteps(t *testing.T) {
+	w := newWorld(t, storetest.SQLite(t))
+	p := w.start()
+	tools := p.agent.Guard.Protect(p.offer(enter))
+	_, err := tools.Call(t.Context(), "enter", `{"name":"held"}`)
+	w.answer(1, gate.Approved)
+	result := check(tools.Call(t.Context(), "resume_call", map[string]string{"thread_id": heldOf(t, err).ThreadID}))
+	assert.JSONEq(t, `"held"`, string(result.Body))
+	assert.Len(t, w.threads(""), 1)
+	assert.Equal(t, counts{"held": 1}, w.Writes())
+}

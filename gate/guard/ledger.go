@@ -187,13 +187,18 @@ func (g *Guard) Changed(ctx context.Context, w Waiting, own bool) (bool, error) 
 
 // Resolve records a person's word on a step's call whose outcome is unknown: that it
 // took effect and gave kept, or if kept is nil, that it may be made anew. It reports
-// whether the outcome was still unknown.
-func Resolve(tx *store.Tx, key string, kept json.RawMessage) (bool, error) {
+// whether the outcome was still unknown. mayRetry is asked about a sender that has not answered.
+func Resolve(tx *store.Tx, key string, kept json.RawMessage, mayRetry func(sender string) error) (bool, error) {
 	r, err := loadEntry(tx.Reader, `c.id = $1`, key)
 	if r == nil || !r.unknown() {
 		return false, err
 	}
 	if kept == nil {
+		if r.Busy != "" {
+			if err := mayRetry(r.Busy); err != nil {
+				return true, err
+			}
+		}
 		tx.Exec(`DELETE FROM run_calls WHERE id = $1`, key)
 		return true, nil
 	}

@@ -45,7 +45,7 @@ type record struct {
 	Answer  *answer `json:"answer,omitempty"`
 
 	// For a step of a run: when it first left, how often it has, and the owner of the
-	// run while that one is at work on it.
+	// run while that one is at work on it, or has begun to send it and stored no answer.
 	Since int64  `json:"since,omitempty"`
 	Sends int    `json:"sends,omitempty"`
 	Busy  string `json:"busy,omitempty"`

@@ -156,8 +156,7 @@ type resumeInput struct {
 type Resumer func(ctx context.Context, tools *toolgate.Set, id string, revised bool) (*toolgate.Result, error)
 
 // ResumeTool returns resume_call, by which a model learns what became of a held call
-// to one of tools, or revises it. It cannot approve anything. Add it to a set after
-// [Guard.Protect], or it is itself held. It offers each id to others first.
+// to one of tools, or revises it. It cannot approve anything. It offers each id to others first.
 func (g *Guard) ResumeTool(tools *toolgate.Set, others ...Resumer) *toolgate.Tool {
 	const description = "Get the outcome of a call that is held for a person, waiting up to 45 seconds for their decision. " +
 		"It never runs a call twice, so it is safe to repeat. If the reviewer asked for changes, give the revised arguments."
@@ -171,5 +170,5 @@ func (g *Guard) ResumeTool(tools *toolgate.Set, others ...Resumer) *toolgate.Too
 			return g.resume(ctx, toolgate.Reach(ctx), in.ThreadID, nil, longestTurn)
 		}
 		return g.resume(ctx, toolgate.Reach(ctx), in.ThreadID, in.Arguments, 0)
-	})
+	}).Conduit()
 }

@@ -189,7 +189,10 @@ func (s *stepping) startOver(ctx context.Context, r *entry) error {
 
 // send stores that the call is leaving, sends it, and stores its answer.
 func (s *stepping) send(ctx context.Context, r *entry) error {
-	again := r.Leaving
+	again, earlier := r.Leaving, ""
+	if again {
+		earlier = r.Busy
+	}
 	if r.Call.Effect != toolgate.Read {
 		if !again {
 			r.Since = time.Now().UnixMilli()
@@ -214,6 +217,7 @@ func (s *stepping) send(ctx context.Context, r *entry) error {
 		r.end(answerOf(nil, err))
 		r.Answer.Reply = nil
 	}
+	r.Busy = earlier
 	return s.putAnswer(ctx, r)
 }
 

@@ -170,6 +170,7 @@ func rejectAll(ctx context.Context, local *server.Server, threads []string) erro
 
 func (a *app) runsResolveCommand() *cobra.Command {
 	var result string
+	var senderGone bool
 	var location storeFlag
 	cmd := &cobra.Command{
 		Use:   "resolve RUN ITEM done|retry",
@@ -183,9 +184,10 @@ retry   It took none. It is made anew, and passes the gate again.`,
 		Args:    cobra.ExactArgs(3),
 	}
 	cmd.Flags().StringVar(&result, "result", "", "with done, the reply that was lost, as `JSON`, @FILE or - for stdin")
+	cmd.Flags().BoolVar(&senderGone, "sender-gone", false, "with retry, vouch that the process which was sending the call has ended")
 	return a.withRuns(cmd, &location, func(ctx context.Context, runner *workflow.Runner, args []string) error {
 		step, index, _ := strings.Cut(strings.NewReplacer("[", ".", "]", "").Replace(args[1]), ".")
-		resolution := workflow.Resolution{Step: step, Retry: args[2] == "retry"}
+		resolution := workflow.Resolution{Step: step, Retry: args[2] == "retry", SenderGone: senderGone}
 		var err error
 		if resolution.Index, err = strconv.Atoi(cmp.Or(index, "0")); err != nil || !resolution.Retry && args[2] != "done" {
 			return errors.New("give the run, an item such as employees.2, and done or retry")
@@ -196,7 +198,9 @@ retry   It took none. It is made anew, and passes the gate again.`,
 			}
 			resolution.Result = json.RawMessage(result)
 		}
-		if err := runner.Resolve(ctx, args[0], resolution); err != nil {
+		if err := runner.Resolve(ctx, args[0], resolution); errors.Is(err, workflow.ErrSenderMayLive) {
+			return fmt.Errorf("%w. Let it go on, or end it and look at the API again; once it has ended, add --sender-gone", err)
+		} else if err != nil {
 			return err
 		}
 		event := gate.Event{Type: "run.resolved", Summary: fmt.Sprintf("%s was resolved as %s", args[1], args[2])}

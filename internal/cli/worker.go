@@ -3,6 +3,8 @@ package cli
 import (
 	"cmp"
 	"context"
+	"net"
+	"net/http"
 
 	"github.com/spf13/cobra"
 
@@ -26,6 +28,14 @@ On SIGINT or SIGTERM, writes in flight finish, and the runs pass to another work
 			if err := s.guard.check(); err != nil {
 				return err
 			}
+			var listener net.Listener
+			if s.address != "" {
+				var err error
+				if listener, _, err = listen(cmd.Context(), s.address); err != nil {
+					return err
+				}
+				defer listener.Close()
+			}
 			s.logger = a.logger
 			o, err := s.open(context.WithoutCancel(cmd.Context()))
 			if err != nil {
@@ -34,7 +44,18 @@ On SIGINT or SIGTERM, writes in flight finish, and the runs pass to another work
 			defer o.close()
 			o.work()
 			a.logger.Info("waiting for runs")
-			<-cmd.Context().Done()
+			if listener == nil {
+				<-cmd.Context().Done()
+				return nil
+			}
+			a.logger.Info("serving probes at " + originOf(listener))
+			probes := s.health.routes(http.NotFoundHandler(), o.first.Ping, a.logger)
+			if err := serveHTTP(cmd.Context(), listener, probes, func(context.Context) error {
+				s.health.draining.Store(true)
+				return o.runner.Close()
+			}, a.logger); err != nil {
+				return failure{err}
+			}
 			return nil
 		},
 	}
@@ -42,6 +63,7 @@ On SIGINT or SIGTERM, writes in flight finish, and the runs pass to another work
 	s.registerScope(cmd)
 	s.guard.register(cmd)
 	s.guard.registerLease(cmd)
+	cmd.Flags().StringVar(&s.address, "listen", "", "answer /livez and /readyz at `ADDR`, which is on loopback unless it names a host")
 	return cmd
 }
 

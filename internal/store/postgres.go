@@ -34,6 +34,6 @@ func openPostgres(_ context.Context, address string) (engine, error) {
 		bound: func() (context.Context, context.CancelFunc) {
 			return context.WithTimeout(context.Background(), patience)
 		},
-		intact: func() error { return nil },
+		intact: func() error { return nil }, lockAlone: lockPostgres,
 	}, nil
 }

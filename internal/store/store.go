@@ -34,6 +34,9 @@ type engine struct {
 
 	// intact reports whether what was just committed can be found again.
 	intact func() error
+
+	// lockAlone tries for the lock of [DB.Alone]. A file uses a turn at writing instead.
+	lockAlone func(context.Context, *sql.DB) (*sql.Tx, error)
 }
 
 // DB is an open store. It is safe for concurrent use.

@@ -26,7 +26,7 @@ const (
 	Delayed   Status = "delayed"   // it met a passing fault, and will be tried again
 	Succeeded Status = "succeeded" // for an item, its result is stored
 	Failed    Status = "failed"    // for an item, it was refused or took no effect
-	Cancelled Status = "cancelled" // a run
+	Cancelled Status = "cancelled" // a run, and what it had left to do
 
 	Skipped Status = "skipped" // an item whose if was false
 	Held    Status = "held"    // an item that waits for a reviewer
@@ -74,7 +74,9 @@ func (s Step) Tally() string {
 			parts, rest = append(parts, fmt.Sprint(n, " ", status)), rest-n
 		}
 	}
-	if rest > 0 {
+	if rest > 0 && s.Status == Cancelled {
+		parts = append(parts, fmt.Sprint(rest, " cancelled"))
+	} else if rest > 0 {
 		parts = append(parts, fmt.Sprint(rest, " to do"))
 	}
 	return strings.Join(parts, ", ")
