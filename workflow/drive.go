@@ -8,7 +8,7 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/toolgate/toolgate/gate/guard"
+	"github.com/toolgate/toolgate/internal/ledger"
 	"github.com/toolgate/toolgate/internal/store"
 	"github.com/toolgate/toolgate/workflow/plan"
 	"github.com/toolgate/toolgate/workflow/runs"
@@ -63,7 +63,7 @@ func (r *Runner) drive(ctx context.Context, agent Agent, id string, byName bool,
 	err = d.runSteps()
 	rest()
 	heart.Wait()
-	if err = cmp.Or(context.Cause(d.owning), errors.Join(err, d.letGo(d.working.Err() != nil))); errors.Is(err, guard.ErrNotOwner) {
+	if err = cmp.Or(context.Cause(d.owning), errors.Join(err, d.letGo(d.working.Err() != nil))); errors.Is(err, ledger.ErrNotOwner) {
 		r.options.Logger.Info("another process has taken a run over", "run", id)
 		return true, nil
 	}

@@ -10,7 +10,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/toolgate/toolgate"
-	"github.com/toolgate/toolgate/gate/guard"
+	"github.com/toolgate/toolgate/internal/ledger"
 	"github.com/toolgate/toolgate/workflow/plan"
 	"github.com/toolgate/toolgate/workflow/runs"
 )
@@ -18,6 +18,10 @@ import (
 // Rehearsal is what a dry run found.
 type Rehearsal struct {
 	Writes []Write `json:"writes"`
+
+	// Claimed are the items that would send nothing because of their once: those that are
+	// done, and those that would wait for another run.
+	Claimed []runs.Item `json:"claimed"`
 
 	// NotShown are the steps that need a write's reply, or a step that failed.
 	NotShown []Unshown `json:"not_shown"`
@@ -30,7 +34,7 @@ type Rehearsal struct {
 	Output json.RawMessage `json:"output,omitzero"`
 }
 
-// Write is a call that a run would make, unless its once has been used.
+// Write is a call that a run would make.
 type Write struct {
 	Step    string           `json:"step"`
 	Index   int              `json:"index"`
@@ -49,45 +53,54 @@ type Unshown struct {
 
 var errNotSent = errors.New("a dry run sends no write")
 
-// DryRun checks a plan, makes its reads through tools, and prepares its writes without
-// sending them. It needs no store.
-func DryRun(ctx context.Context, tools *toolgate.Set, p *plan.Plan, input json.RawMessage) (*Rehearsal, error) {
-	if err := p.Check(tools).Err(); err != nil {
+// DryRun checks a plan, makes its reads through the agent's tools, and prepares its writes
+// without sending them. It stores nothing. Without a guard, it takes every once for unclaimed.
+func DryRun(ctx context.Context, agent Agent, p *plan.Plan, input json.RawMessage) (*Rehearsal, error) {
+	if err := p.Check(agent.Tools).Err(); err != nil {
 		return nil, err
 	}
 	scope, err := p.NewScope(input)
 	if err != nil {
 		return nil, err
 	}
-	r := &Rehearsal{Writes: []Write{}, NotShown: []Unshown{}, Failures: []runs.Item{}}
-	lacking, masked, invented := map[string]string{}, map[string]bool{}, false
+	steps := map[string]*dryStep{}
 	for _, step := range p.Steps {
-		tool := tools.Lookup(step.Action)
-		// A write that only comes after another can be shown. A read would miss that one's effect.
-		blocks := func(id string) bool { return lacking[id] != "" && (step.Uses(id) || tool.Effect() == toolgate.Read) }
-		if i := slices.IndexFunc(step.Needs, blocks); i >= 0 {
-			lacking[step.ID] = lacking[step.Needs[i]]
-			r.NotShown = append(r.NotShown, Unshown{step.ID, lacking[step.ID]})
-			continue
-		}
-		for _, id := range step.Needs {
-			if lacking[id] != "" {
-				invented, _ = true, scope.Set(id, nil) // null is valid
+		tool := agent.Tools.Lookup(step.Action)
+		caller := stepCaller{step: step, tool: tool, accounts: accountsOf(tool, scope, step), send: agent.sendIfRead}
+		steps[step.ID] = &dryStep{stepCaller: caller, ended: make(chan struct{})}
+	}
+	for _, s := range steps {
+		go s.run(ctx, scope, steps)
+	}
+	r := &Rehearsal{Writes: []Write{}, Claimed: []runs.Item{}, NotShown: []Unshown{}, Failures: []runs.Item{}}
+	invented, shown := false, map[[3]string]bool{}
+	for _, step := range p.Steps {
+		s := steps[step.ID]
+		<-s.ended
+		for _, w := range s.Writes {
+			if key := [3]string{w.Tool, w.Account, w.Once}; w.Once == "" || !shown[key] {
+				r.Writes, shown[key] = append(r.Writes, w), true
+			} else {
+				r.Claimed = append(r.Claimed, runs.Item{Step: w.Step, Index: w.Index, Status: runs.Succeeded, Repeat: true})
 			}
 		}
-		c := stepCaller{step: step, tool: tool, accounts: accountsOf(tool, scope, step), send: sendIfRead}
-		c.wary = slices.ContainsFunc(step.Needs, func(id string) bool { return masked[id] })
-		lacking[step.ID], masked[step.ID] = r.rehearse(ctx, scope, &c)
+		r.Claimed, r.NotShown, r.Failures = append(r.Claimed, s.Claimed...), append(r.NotShown, s.NotShown...), append(r.Failures, s.Failures...)
+		r.Stopped, invented = r.Stopped || s.Stopped, invented || s.invented
 	}
 	if output, err := scope.Output(); err == nil && !invented {
 		r.Output = output
-	} else if err != nil && len(r.Writes)+len(r.Failures) == 0 {
+	} else if err != nil && !slices.ContainsFunc(p.Steps, func(step *plan.Step) bool { return steps[step.ID].lacking != "" }) {
 		r.Failures, r.Stopped = append(r.Failures, runs.Item{Step: "output", Status: runs.Failed, Message: err.Error()}), true
 	}
 	return r, context.Cause(ctx)
 }
 
-func sendIfRead(ctx context.Context, tool *toolgate.Tool, call *toolgate.Call, step guard.Step) (*toolgate.Result, error) {
+func (a Agent) sendIfRead(ctx context.Context, tool *toolgate.Tool, call *toolgate.Call, step ledger.Step) (*toolgate.Result, error) {
+	if a.Guard != nil && step.Once != "" {
+		if saved, err := a.Guard.Steps().Claimed(ctx, tool, call, step); saved != nil || err != nil {
+			return saved, err
+		}
+	}
 	if call.Effect != toolgate.Read {
 		return nil, errNotSent
 	}
@@ -96,6 +109,36 @@ func sendIfRead(ctx context.Context, tool *toolgate.Tool, call *toolgate.Call, s
 		return nil, err
 	}
 	return &toolgate.Result{Body: step.Keep(call, reply)}, nil
+}
+
+// dryStep is one step of a dry run, with what it found.
+type dryStep struct {
+	stepCaller
+	Rehearsal
+
+	ended    chan struct{} // after which the rest can be read
+	lacking  string        // why it has no result
+	masked   bool
+	invented bool // it was given null for a step that it only comes after
+}
+
+func (s *dryStep) run(ctx context.Context, scope *plan.Scope, steps map[string]*dryStep) {
+	defer close(s.ended)
+	for _, id := range s.step.Needs {
+		<-steps[id].ended
+		// A write that only comes after another can be shown. A read would miss that one's effect.
+		if lacking := steps[id].lacking; lacking != "" && (s.step.Uses(id) || s.tool.Effect() == toolgate.Read) {
+			s.lacking, s.NotShown = lacking, []Unshown{{s.step.ID, lacking}}
+			return
+		}
+		s.wary = s.wary || steps[id].masked
+	}
+	for _, id := range s.step.Needs {
+		if steps[id].lacking != "" {
+			s.invented, _ = true, scope.Set(id, nil) // null is valid
+		}
+	}
+	s.lacking, s.masked = s.rehearse(ctx, scope, &s.stepCaller)
 }
 
 // rehearse sets the step's result, or says why those that need it cannot be shown.
@@ -122,7 +165,12 @@ func (r *Rehearsal) rehearse(ctx context.Context, scope *plan.Scope, c *stepCall
 	}
 	_ = group.Wait() // each item has its own error
 	for i, err := range problems {
-		if errors.Is(err, errNotSent) {
+		if waiting, waits := errors.AsType[*ledger.Waiting](err); waits {
+			outcomes[i].await(waiting, itemKey("", id, i))
+			r.Claimed, lacking = append(r.Claimed, outcomes[i].Item), fmt.Sprintf("it depends on %s, which would wait for another run", id)
+		} else if err == nil && outcomes[i].Repeat {
+			r.Claimed = append(r.Claimed, outcomes[i].Item)
+		} else if errors.Is(err, errNotSent) {
 			asked, _ := items[i].Call() // it has been evaluated once
 			r.Writes = append(r.Writes, Write{id, i, calls[i].Tool, calls[i].Account, asked.Once, calls[i].Args, calls[i].Preview})
 			lacking = fmt.Sprintf("it depends on the reply of %s, which is a write", id)

@@ -10,7 +10,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/toolgate/toolgate/gate/guard"
+	"github.com/toolgate/toolgate/internal/ledger"
 	"github.com/toolgate/toolgate/internal/rawjson"
 	"github.com/toolgate/toolgate/internal/shape"
 	"github.com/toolgate/toolgate/internal/store"
@@ -31,7 +31,7 @@ func (r *Runner) Cancel(ctx context.Context, id string) (threads []string, err e
 			return fmt.Errorf("the run %s has already %s", id, stored.Status)
 		}
 		var left []string
-		if threads, left, err = guard.Survey(tx.Reader, id); err != nil || stored.Status == runs.Cancelled {
+		if threads, left, err = ledger.Survey(tx.Reader, id); err != nil || stored.Status == runs.Cancelled {
 			return err
 		}
 		stored.cancel(tx, unaccounted(tx, id, left))
@@ -128,7 +128,7 @@ func (r *Runner) Resolve(ctx context.Context, id string, resolution Resolution) 
 		found, err := tx.Get(`SELECT waits_on FROM run_items WHERE run = $1 AND step = $2 AND item = $3 AND status = 'unknown'`,
 			store.Args{id, name.Step, name.Index}, &call)
 		if found {
-			found, err = guard.Resolve(tx, call, saved, resolution.mayRetry)
+			found, err = ledger.Resolve(tx, call, saved, resolution.mayRetry)
 		}
 		if !found && err == nil {
 			return fmt.Errorf("the outcome of %s in the run %s is not unknown, or is no longer", name.Name(), id)
@@ -166,6 +166,6 @@ func (r *Runner) forgetOne() bool {
 	return r.db.Write(r.life, func(tx *store.Tx) error {
 		tx.Exec(`DELETE FROM run_data WHERE run = $1`, id)
 		tx.Exec(`UPDATE runs SET expires_at = NULL, repeats_until = 0, owner = '' WHERE id = $1`, id)
-		return guard.Forget(tx, id)
+		return ledger.Forget(tx, id)
 	}) == nil
 }

@@ -11,7 +11,7 @@ import (
 	"strings"
 
 	"github.com/toolgate/toolgate"
-	"github.com/toolgate/toolgate/gate/guard"
+	"github.com/toolgate/toolgate/internal/ledger"
 	"github.com/toolgate/toolgate/internal/rawjson"
 	"github.com/toolgate/toolgate/internal/shape"
 	"github.com/toolgate/toolgate/internal/words"
@@ -58,7 +58,7 @@ type stepCaller struct {
 	tool     *toolgate.Tool
 	accounts []string
 	wary     bool // a result that it needs has been masked
-	send     func(context.Context, *toolgate.Tool, *toolgate.Call, guard.Step) (*toolgate.Result, error)
+	send     func(context.Context, *toolgate.Tool, *toolgate.Call, ledger.Step) (*toolgate.Result, error)
 }
 
 // itemKey begins the key of each of an item's calls, which ends in the number of its page.
@@ -89,7 +89,7 @@ func (c *stepCaller) call(ctx context.Context, item plan.Item) (o outcome, last 
 		if last.Select != "" {
 			return o, nil, fmt.Errorf("%s is for models; in a plan, select from steps.%s", last.SelectArgument, c.step.ID)
 		}
-		place := guard.Step{Key: itemKey(c.runID, c.step.ID, item.Index) + strconv.Itoa(number), Label: o.Name()}
+		place := ledger.Step{Key: itemKey(c.runID, c.step.ID, item.Index) + strconv.Itoa(number), Label: o.Name()}
 		if asked.Once != "" {
 			place.Once = fmt.Sprint(min(number, c.step.MaxPages), " ", asked.Once)
 		}
@@ -149,10 +149,10 @@ func (c *stepCaller) result(outcomes []outcome) (result json.RawMessage, masked 
 	return c.step.Result(results), masked
 }
 
-func (s *stage) send(ctx context.Context, tool *toolgate.Tool, call *toolgate.Call, place guard.Step) (*toolgate.Result, error) {
+func (s *stage) send(ctx context.Context, tool *toolgate.Tool, call *toolgate.Call, place ledger.Step) (*toolgate.Result, error) {
 	place.Run, place.Owner = s.id, s.owner
 	place.Workflow, place.Unasked = s.plan.Key, s.terms.Grants[s.step.ID].Unasked
-	return s.agent.Guard.SendStep(ctx, tool, call, place)
+	return s.agent.Guard.Steps().Send(ctx, tool, call, place)
 }
 
 // try is the work of one DBOS step.
@@ -171,16 +171,16 @@ func (s *stage) try(index int) outcome {
 		args := s.tool.Recall(call, &toolgate.Result{Body: call.Args}).Masked().Body
 		o.Account, o.Args = call.Account, storable(string(args))
 	}
-	switch waiting, waits := errors.AsType[*guard.Waiting](err); {
-	case errors.Is(err, guard.ErrNotOwner):
+	switch waiting, waits := errors.AsType[*ledger.Waiting](err); {
+	case errors.Is(err, ledger.ErrNotOwner):
 		s.stop()
 		return outcome{}
 	case waits:
 		o.await(waiting, itemKey(s.id, s.step.ID, index))
-	case s.working.Err() != nil && (toolgate.OutcomeOf(err) != toolgate.Failed || errors.Is(err, guard.ErrTryLater) || s.tool.Effect() == toolgate.Read):
+	case s.working.Err() != nil && (toolgate.OutcomeOf(err) != toolgate.Failed || errors.Is(err, ledger.ErrTryLater) || s.tool.Effect() == toolgate.Read):
 		// Stopping may be what made it fail.
 		return outcome{}
-	case errors.Is(err, guard.ErrTryLater), call == nil && errors.Is(err, toolgate.ErrUnreachable):
+	case errors.Is(err, ledger.ErrTryLater), call == nil && errors.Is(err, toolgate.ErrUnreachable):
 		if o.Reads = s.outcomes[index].Reads; s.tool.Effect() == toolgate.Read && toolgate.OutcomeOf(err) == toolgate.Failed {
 			o.Reads++
 		}
@@ -193,7 +193,7 @@ func (s *stage) try(index int) outcome {
 
 func storable(text string) string { return strings.ToValidUTF8(words.Clip(text, 2000), "?") }
 
-func (o *outcome) await(w *guard.Waiting, own string) {
+func (o *outcome) await(w *ledger.Waiting, own string) {
 	o.Status, o.WaitsOn, o.Thread, o.Message = runs.Held, w.Key, w.Thread, ""
 	if !strings.HasPrefix(w.Key, own) {
 		o.Status, o.Other, o.Thread = runs.Blocked, w.Run, ""

@@ -11,7 +11,7 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/toolgate/toolgate/gate/guard"
+	"github.com/toolgate/toolgate/internal/ledger"
 	"github.com/toolgate/toolgate/internal/store"
 	"github.com/toolgate/toolgate/workflow/runs"
 )
@@ -84,13 +84,13 @@ func (d *driver) save(change func(*store.Tx, *row)) error {
 			return err
 		}
 		if stored.owner != d.owner {
-			return guard.ErrNotOwner
+			return ledger.ErrNotOwner
 		}
 		now := d.snapshot()
 		now.Passes, now.due = stored.Passes, time.Now().Add(d.options.Lease)
 		if change(tx, now); stored.Status == runs.Cancelled {
 			now.cancel(tx, stored.Error)
-			if _, left, err := guard.Survey(tx.Reader, d.id); err == nil && now.owner == "" {
+			if _, left, err := ledger.Survey(tx.Reader, d.id); err == nil && now.owner == "" {
 				now.Error = unaccounted(tx, d.id, left)
 			}
 			d.stop()
@@ -98,7 +98,7 @@ func (d *driver) save(change func(*store.Tx, *row)) error {
 		now.save(tx)
 		return nil
 	})
-	if errors.Is(err, guard.ErrNotOwner) {
+	if errors.Is(err, ledger.ErrNotOwner) {
 		d.lose(err)
 	}
 	return err

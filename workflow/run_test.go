@@ -176,7 +176,7 @@ func TestCancellingStopsARunBetweenWrites(t *testing.T) {
 		run := p.run("a", each("plain", ", parallel: 1", "a", "b", "c"), runs.Cancelled)
 		assert.Equal(w, counts{"a": 1}, w.Writes())
 		assert.Empty(w, run.Error)
-		assert.Equal(w, "1 succeeded, 2 to do", run.Steps[0].Tally())
+		assert.Equal(w, "1 succeeded, 2 cancelled", run.Steps[0].Tally())
 	})
 }
 

@@ -243,3 +243,17 @@ func TestACancelledRunShowsNothingAsWaiting(t *testing.T) {
 	assert.Equal(t, runs.Cancelled, step.Status)
 	assert.Equal(t, "1 succeeded, 1 cancelled", step.Tally())
 }
+
+func TestAnAnswerOutlastsAFailingStore(t *testing.T) {
+	w := newWorld(t, storetest.SQLite(t))
+	p := w.start()
+	w.Set(func(out http.ResponseWriter, r *http.Request, next http.Handler) {
+		w.tamper(func(tx *store.Tx) {
+			tx.Exec(`CREATE TRIGGER outage BEFORE UPDATE ON run_calls BEGIN SELECT RAISE(ABORT, 'down'); END`)
+		})
+		time.AfterFunc(200*time.Millisecond, func() { w.tamper(func(tx *store.Tx) { tx.Exec(`DROP TRIGGER outage`) }) })
+		next.ServeHTTP(out, r)
+	})
+	p.run("a", each("plain", "", "a"), runs.Succeeded)
+	assert.Equal(t, counts{"a": 1}, w.Writes())
+}

@@ -11,6 +11,7 @@ import (
 	"io"
 	"math/rand/v2"
 	"net/http"
+	"net/http/httptest"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -412,4 +413,24 @@ sources:
 	require.Len(t, found.Writes, 1)
 	assert.Equal(t, w.URL+"/unified/hris/employees", found.Writes[0].Request.URL)
 	assert.JSONEq(t, `{"first_name":"A","last_name":"B"}`, found.Writes[0].Request.Body)
+}
+
+func TestAWorkerAnswersProbesAndNothingElse(t *testing.T) {
+	w := newWorks(t, storetest.SQLite(t))
+	free := httptest.NewServer(nil)
+	free.Close()
+	worker := w.start("toolgate", "worker", "--config", w.config, "--listen", free.Listener.Addr().String())
+	status := func(path string) int {
+		request, _ := http.NewRequestWithContext(t.Context(), http.MethodGet, free.URL+path, nil)
+		reply, err := http.DefaultClient.Do(request)
+		if err != nil {
+			return 0
+		}
+		defer reply.Body.Close()
+		return reply.StatusCode
+	}
+	require.Eventually(t, func() bool { return status("/readyz") == http.StatusOK }, time.Minute, 20*time.Millisecond)
+	assert.Equal(t, http.StatusNotFound, status("/inbox/"))
+	require.NoError(t, worker.Process.Signal(syscall.SIGTERM))
+	w.expect(0, worker)
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/toolgate/toolgate"
 	"github.com/toolgate/toolgate/gate"
 	"github.com/toolgate/toolgate/internal/caller"
+	"github.com/toolgate/toolgate/internal/ledger"
 )
 
 // longestTurn is how long a caller waits for a call that is in flight elsewhere.
@@ -20,13 +21,13 @@ const longestTurn = 45 * time.Second
 
 // see takes a call as far as it can go, waiting for a person as long as it may, and
 // returns what its caller should be told.
-func (g *Guard) see(ctx context.Context, r *record, send toolgate.Handler, patience time.Duration) (*toolgate.Result, error) {
+func (g *Guard) see(ctx context.Context, r *ledger.Record, send toolgate.Handler, patience time.Duration) (*toolgate.Result, error) {
 	start, call := time.Now(), r.Call
 	waiting, cancel := context.WithCancel(caller.Context(ctx))
 	defer cancel()
 	defer context.AfterFunc(g.life, cancel)()
 	for {
-		if r.holder == "" && r.Answer == nil {
+		if r.Holder == "" && r.Answer == nil {
 			turn, cancel := context.WithTimeout(waiting, longestTurn)
 			next, err := g.acquire(turn, r.ID)
 			if cancel(); next == nil {
@@ -58,7 +59,7 @@ func inFlight(call *toolgate.Call, cause error) error {
 }
 
 // awaitPerson holds no lease, so whoever first learns of an approval can act on it.
-func (g *Guard) awaitPerson(ctx context.Context, r *record, patience time.Duration) (answered bool) {
+func (g *Guard) awaitPerson(ctx context.Context, r *ledger.Record, patience time.Duration) (answered bool) {
 	if patience <= 0 {
 		return false
 	}
@@ -70,9 +71,9 @@ func (g *Guard) awaitPerson(ctx context.Context, r *record, patience time.Durati
 
 // advance moves a call on without waiting for anyone. It must have ended, or r must
 // have its lease, which is let go of.
-func (g *Guard) advance(ctx context.Context, r *record, send toolgate.Handler) (*toolgate.Result, error) {
+func (g *Guard) advance(ctx context.Context, r *ledger.Record, send toolgate.Handler) (*toolgate.Result, error) {
 	if r.Answer != nil {
-		return r.Answer.give(r.Call.Tool)
+		return r.Answer.Give(r.Call.Tool)
 	}
 	defer g.hold(ctx, r)()
 	if r.Call.Effect != toolgate.Read || r.Thread != "" {
@@ -81,7 +82,7 @@ func (g *Guard) advance(ctx context.Context, r *record, send toolgate.Handler) (
 	result, final, err := g.pass(ctx, r, send)
 	if final {
 		r.Fingerprint = g.fingerprint(r)
-		r.end(answerOf(result, err))
+		r.End(ledger.AnswerOf(result, err))
 	}
 	if saveErr := g.save(ctx, r); saveErr != nil && !final {
 		return nil, notSent(r.Call, fmt.Errorf("it could not be stored: %w", saveErr))
@@ -91,11 +92,9 @@ func (g *Guard) advance(ctx context.Context, r *record, send toolgate.Handler) (
 	return result, err
 }
 
-var errInterrupted = errors.New("the process that was sending it stopped before it recorded the outcome")
-
 // pass asks the gate and, if that lets it, sends the call. final reports that there is no more to do.
-func (g *Guard) pass(ctx context.Context, r *record, send toolgate.Handler) (result *toolgate.Result, final bool, err error) {
-	unknown := &toolgate.Error{Tool: r.Call.Tool, Outcome: toolgate.Unknown, Err: errInterrupted}
+func (g *Guard) pass(ctx context.Context, r *ledger.Record, send toolgate.Handler) (result *toolgate.Result, final bool, err error) {
+	unknown := &toolgate.Error{Tool: r.Call.Tool, Outcome: toolgate.Unknown, Err: ledger.ErrInterrupted}
 	if r.Leaving {
 		r.Leaving = false // this is not the sender's own answer
 		return nil, true, unknown
@@ -117,7 +116,7 @@ func (g *Guard) pass(ctx context.Context, r *record, send toolgate.Handler) (res
 	case gated.Executed:
 		return gated.Result, true, err
 	case errors.Is(err, gate.ErrMismatch) && r.Revised != nil:
-		r.version, r.Revised = *r.Revised, nil
+		r.Revision, r.Revised = *r.Revised, nil
 		return g.pass(ctx, r, send)
 	case errors.Is(err, gate.ErrAlreadyUsed):
 		return nil, true, unknown
@@ -129,8 +128,8 @@ func (g *Guard) pass(ctx context.Context, r *record, send toolgate.Handler) (res
 type sender func(context.Context, json.RawMessage) (*toolgate.Result, error)
 
 // ask calls leave if the gate lets it, and notes the call's thread.
-func (g *Guard) ask(ctx context.Context, r *record, leave sender, reclaim bool) (gate.Gated[*toolgate.Result], error) {
-	gated, err := gate.Run(ctx, g.options.Gate, r.Task, r.request(r.ID), leave, gate.RunOptions{ThreadID: r.Thread, NoWait: true, Reclaim: reclaim})
+func (g *Guard) ask(ctx context.Context, r *ledger.Record, leave sender, reclaim bool) (gate.Gated[*toolgate.Result], error) {
+	gated, err := gate.Run(ctx, g.options.Gate, r.Task, requestOf(&r.Revision, r.ID), leave, gate.RunOptions{ThreadID: r.Thread, NoWait: true, Reclaim: reclaim})
 	if gated.ReportErr != nil {
 		g.options.Logger.Warn("the gate was not told a call's outcome", "tool", r.Call.Tool, "reason", gated.ReportErr.Error())
 	}
@@ -141,10 +140,10 @@ func (g *Guard) ask(ctx context.Context, r *record, leave sender, reclaim bool) 
 }
 
 // explain says why the gate did not let a call through, and whether that is for good.
-func (g *Guard) explain(r *record, gated gate.Gated[*toolgate.Result], err error) (final bool, _ error) {
+func (g *Guard) explain(r *ledger.Record, gated gate.Gated[*toolgate.Result], err error) (final bool, _ error) {
 	switch refused, _ := errors.AsType[*gate.Error](err); {
 	case errors.Is(err, gate.ErrMismatch), refused != nil && refused.Code == gate.NoSuchThread, r.Thread == "" && neverTaken(err):
-		return true, notSent(r.Call, refusal(strings.TrimSuffix(err.Error(), ".")+". Do not repeat the call."))
+		return true, notSent(r.Call, ledger.Refusal(strings.TrimSuffix(err.Error(), ".")+". Do not repeat the call."))
 	case err != nil && r.Thread != "":
 		return false, notSent(r.Call, fmt.Errorf("%w: %w; the call is still held, so resume thread %s later", ErrGateUnavailable, err, r.Thread))
 	case err != nil: // the gate may answer later, and the same request then gets the same answer
@@ -152,7 +151,7 @@ func (g *Guard) explain(r *record, gated gate.Gated[*toolgate.Result], err error
 	case r.Thread != "" && (gated.Decision.Status == gate.ChangesRequested || !gated.Decision.Status.Answered()):
 		return false, notSent(r.Call, g.held(r.Thread, gated.Decision))
 	}
-	return true, notSent(r.Call, refusal(gated.Refusal))
+	return true, notSent(r.Call, ledger.Refusal(gated.Refusal))
 }
 
 // neverTaken reports whether the fault is in the request, so that asking again cannot help.

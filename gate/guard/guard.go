@@ -15,6 +15,7 @@ import (
 	"github.com/toolgate/toolgate"
 	"github.com/toolgate/toolgate/gate"
 	"github.com/toolgate/toolgate/internal/caller"
+	"github.com/toolgate/toolgate/internal/ledger"
 	"github.com/toolgate/toolgate/internal/store"
 )
 
@@ -183,7 +184,7 @@ func (g *Guard) Middleware(next toolgate.Handler) toolgate.Handler {
 
 // repeat answers a call with its twin's answer. If the twin never got as far as a
 // thread or the API, as when the gate was down, this call is in effect the first.
-func (g *Guard) repeat(ctx context.Context, twin *record, send toolgate.Handler) (*toolgate.Result, error) {
+func (g *Guard) repeat(ctx context.Context, twin *ledger.Record, send toolgate.Handler) (*toolgate.Result, error) {
 	first := false
 	result, err := g.see(ctx, twin, func(ctx context.Context, call *toolgate.Call) (*toolgate.Result, error) {
 		first = twin.Thread == ""

@@ -5,6 +5,7 @@ import (
 	"crypto/rand"
 	"time"
 
+	"github.com/toolgate/toolgate/internal/ledger"
 	"github.com/toolgate/toolgate/internal/store"
 )
 
@@ -18,7 +19,7 @@ const (
 
 // claim returns the record as it now stands, with the lease if that was free and
 // the call has not ended.
-func (g *Guard) claim(ctx context.Context, id string) (r *record, err error) {
+func (g *Guard) claim(ctx context.Context, id string) (r *ledger.Record, err error) {
 	isFree := func(reader store.Reader) (bool, error) {
 		return reader.Get(`SELECT 1 FROM calls WHERE id = $1 AND leased_until <= $2`, store.Args{id, time.Now().UnixMilli()}, new(int))
 	}
@@ -34,7 +35,7 @@ func (g *Guard) claim(ctx context.Context, id string) (r *record, err error) {
 		if free, err = isFree(tx.Reader); !free {
 			r = nil
 		} else if r, err = g.load(tx.Reader, `id = $2`, id); r != nil && r.Answer == nil {
-			r.holder = holder
+			r.Holder = holder
 			tx.Exec(`UPDATE calls SET holder = $2, leased_until = $3 WHERE id = $1`, id, holder, time.Now().Add(leaseTime).UnixMilli())
 		}
 		return err
@@ -46,8 +47,8 @@ func (g *Guard) claim(ctx context.Context, id string) (r *record, err error) {
 }
 
 // hold renews a record's lease until the returned function lets go of it.
-func (g *Guard) hold(ctx context.Context, r *record) (letGo func()) {
-	id, holder := r.ID, r.holder
+func (g *Guard) hold(ctx context.Context, r *ledger.Record) (letGo func()) {
+	id, holder := r.ID, r.Holder
 	done, stopped := make(chan struct{}), make(chan struct{})
 	g.signals.Store(id, done)
 	renewing, stop := context.WithCancel(context.WithoutCancel(ctx))
@@ -59,17 +60,17 @@ func (g *Guard) hold(ctx context.Context, r *record) (letGo func()) {
 	}()
 	return func() {
 		stop()
-		if <-stopped; r.stored && r.Answer == nil {
+		if <-stopped; r.Stored && r.Answer == nil {
 			g.exec(ctx, `UPDATE calls SET leased_until = 0 WHERE id = $1 AND holder = $2`, id, holder)
 		}
-		r.holder = ""
+		r.Holder = ""
 		g.signals.CompareAndDelete(id, done)
 		close(done)
 	}
 }
 
 // acquire waits until it has the record's lease or the call has ended. It returns nil if ctx ends first.
-func (g *Guard) acquire(ctx context.Context, id string) (*record, error) {
+func (g *Guard) acquire(ctx context.Context, id string) (*ledger.Record, error) {
 	for {
 		r, err := g.claim(context.WithoutCancel(ctx), id)
 		if r != nil || err != nil {

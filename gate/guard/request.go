@@ -10,26 +10,14 @@ import (
 
 	"github.com/toolgate/toolgate"
 	"github.com/toolgate/toolgate/gate"
+	"github.com/toolgate/toolgate/internal/ledger"
 	"github.com/toolgate/toolgate/internal/rawjson"
 	"github.com/toolgate/toolgate/internal/upload"
 	"github.com/toolgate/toolgate/internal/words"
 )
 
-// version is one state of a call, with the words that describe it to a reviewer.
-type version struct {
-	Call     *toolgate.Call `json:"call"`
-	Identity string         `json:"identity,omitempty"`
-	Labels   gate.Labels    `json:"labels"`
-
-	// WholeBody names the argument, if any, that is all of the request's body.
-	WholeBody string `json:"whole_body,omitempty"`
-
-	// Encoded is where the tool's schema has a file that goes out inside JSON.
-	Encoded []upload.Place `json:"encoded,omitempty"`
-}
-
-func (g *Guard) versionOf(tool *toolgate.Tool, call *toolgate.Call, asked bool) version {
-	v := version{Call: call, Identity: g.identityOf(tool, call)}
+func (g *Guard) revisionOf(tool *toolgate.Tool, call *toolgate.Call, asked bool) ledger.Revision {
+	v := ledger.Revision{Call: call, Identity: g.identityOf(tool, call)}
 	if !asked {
 		return v
 	}
@@ -65,9 +53,9 @@ func labelsOf(tool *toolgate.Tool, call *toolgate.Call) gate.Labels {
 	return labels
 }
 
-// request is the call as the gate judges it. It is derived from the call each time,
+// requestOf is the call as the gate judges it. It is derived from the call each time,
 // so an approval fits a stored call only as long as no byte of that has changed.
-func (v *version) request(key string) gate.Request {
+func requestOf(v *ledger.Revision, key string) gate.Request {
 	call, preview := v.Call, v.Call.Preview
 	args, hid := upload.Summarize(rawjson.Trusted(call.Args), v.Encoded)
 	files := fileHider{v, hid}
@@ -84,7 +72,7 @@ func (v *version) request(key string) gate.Request {
 // fileHider writes arguments with each file's name, size and hash in its place. A value
 // that goes out as it is written is no file, whatever its shape.
 type fileHider struct {
-	*version
+	*ledger.Revision
 	hid bool
 }
 

@@ -11,6 +11,7 @@ import (
 	"github.com/toolgate/toolgate"
 	"github.com/toolgate/toolgate/gate"
 	"github.com/toolgate/toolgate/internal/caller"
+	"github.com/toolgate/toolgate/internal/ledger"
 	"github.com/toolgate/toolgate/internal/rawjson"
 	"github.com/toolgate/toolgate/internal/words"
 )
@@ -56,7 +57,7 @@ func (g *Guard) resume(ctx context.Context, tools *toolgate.Set, thread string, 
 	return beforeSending(ctx, tool, r.Call, see)
 }
 
-func (g *Guard) find(ctx context.Context, tools *toolgate.Set, thread string) (*record, *toolgate.Tool, error) {
+func (g *Guard) find(ctx context.Context, tools *toolgate.Set, thread string) (*ledger.Record, *toolgate.Tool, error) {
 	r, err := g.load(g.db.Read(ctx), `thread = $2`, words.Visible(words.Clip(thread, 200)))
 	if err != nil {
 		return nil, nil, &toolgate.Error{Outcome: toolgate.Unknown, Err: err}
@@ -78,7 +79,7 @@ func (g *Guard) find(ctx context.Context, tools *toolgate.Set, thread string) (*
 	return r, tool, nil
 }
 
-func (g *Guard) revise(ctx context.Context, r *record, tool *toolgate.Tool, args any) (*record, error) {
+func (g *Guard) revise(ctx context.Context, r *ledger.Record, tool *toolgate.Tool, args any) (*ledger.Record, error) {
 	if r.Call.Account != "" {
 		tool = tool.WithAccount(r.Call.Account)
 	}
@@ -98,8 +99,8 @@ func (g *Guard) revise(ctx context.Context, r *record, tool *toolgate.Tool, args
 	}
 	tooLate := notSent(call, errors.New("this revision came after its thread was decided, and the earlier call may have run; "+
 		"resume the thread without arguments to learn how it ended"))
-	revised := g.versionOf(tool, call, true)
-	repeated := r.Revised == nil && bytes.Equal(g.fingerprint(r), g.fingerprint(&record{version: revised}))
+	revised := g.revisionOf(tool, call, true)
+	repeated := r.Revised == nil && bytes.Equal(g.fingerprint(r), g.fingerprint(&ledger.Record{Revision: revised}))
 	if r.Answer != nil && repeated {
 		return r, nil
 	} else if r.Answer != nil {
@@ -116,11 +117,11 @@ func (g *Guard) revise(ctx context.Context, r *record, tool *toolgate.Tool, args
 	if err := g.save(ctx, r); err != nil {
 		return nil, notSent(call, err)
 	}
-	_, err = g.options.Gate.SubmitRevision(ctx, r.Task, r.Thread, r.Revised.request(""))
+	_, err = g.options.Gate.SubmitRevision(ctx, r.Task, r.Thread, requestOf(r.Revised, ""))
 	refused, _ := errors.AsType[*gate.Error](err)
 	switch {
 	case err == nil:
-		r.version, r.Revised = revised, nil
+		r.Revision, r.Revised = revised, nil
 	case refused != nil && refused.Status < 500:
 		r.Revised = earlier
 	}

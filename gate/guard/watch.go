@@ -55,8 +55,8 @@ type watcher struct {
 	after   string          // the id that the round has reached
 }
 
-// Approvals yields the threads whose approvals are unspent, if the gate can list them.
-func (g *Guard) Approvals(ctx context.Context) iter.Seq[string] {
+// approvals yields the threads whose approvals are unspent, if the gate can list them.
+func (g *Guard) approvals(ctx context.Context) iter.Seq[string] {
 	return func(yield func(string) bool) {
 		if g.unlisted.Load() {
 			return
@@ -74,7 +74,7 @@ func (g *Guard) Approvals(ctx context.Context) iter.Seq[string] {
 }
 
 func (w *watcher) sendUnspent() {
-	for thread := range w.Approvals(w.life) {
+	for thread := range w.approvals(w.life) {
 		if !w.tried[thread] {
 			w.finish(thread)
 		}

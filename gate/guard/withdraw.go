@@ -7,6 +7,7 @@ import (
 	"github.com/toolgate/toolgate"
 	"github.com/toolgate/toolgate/gate"
 	"github.com/toolgate/toolgate/internal/caller"
+	"github.com/toolgate/toolgate/internal/ledger"
 )
 
 // Withdraw ends a held call for good: it is never sent, whatever a reviewer decides later.
@@ -37,10 +38,10 @@ func (g *Guard) Withdraw(ctx context.Context, tools *toolgate.Set, thread string
 	return tool.Recall(call, result), err
 }
 
-func (g *Guard) withdraw(ctx context.Context, r *record) error {
+func (g *Guard) withdraw(ctx context.Context, r *ledger.Record) error {
 	defer g.hold(ctx, r)()
 	r.Fingerprint = g.fingerprint(r)
-	r.end(answerOf(nil, notSent(r.Call, refusal("it was withdrawn, and will not run even if it is approved. Do not repeat the call."))))
+	r.End(ledger.AnswerOf(nil, notSent(r.Call, ledger.Refusal("it was withdrawn, and will not run even if it is approved. Do not repeat the call."))))
 	if err := g.save(ctx, r); err != nil {
 		return err
 	}

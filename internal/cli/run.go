@@ -81,8 +81,8 @@ func (f *runFlags) run(cmd *cobra.Command, logger *slog.Logger, args []string) e
 			return err
 		}
 	}
-	if f.dryRun && !l.config.Gated() {
-		return rehearse(cmd, tools, request)
+	if _, noStore := f.guard.store.existing(); f.dryRun && !l.config.Gated() && noStore != nil {
+		return rehearse(cmd, workflow.Agent{Tools: tools}, request)
 	}
 	g, err := f.guard.open(ctx, l, []string{cmp.Or(f.agent, localAgent)}, "")
 	if err != nil {
@@ -90,7 +90,7 @@ func (f *runFlags) run(cmd *cobra.Command, logger *slog.Logger, args []string) e
 	}
 	defer g.close(logger)
 	if f.dryRun { // a read that policy forbids is no less forbidden here
-		return rehearse(cmd, g.first.Protect(tools), request)
+		return rehearse(cmd, workflow.Agent{Guard: g.first, Tools: g.first.Protect(tools)}, request)
 	}
 	if err := g.openRunner(ctx, workflow.Options{Lease: f.guard.lease}); err != nil {
 		return err
@@ -116,8 +116,8 @@ func (l *loaded) checkSecrets(request workflow.Request, tools *toolgate.Set, onl
 	return nil
 }
 
-func rehearse(cmd *cobra.Command, tools *toolgate.Set, request workflow.Request) error {
-	found, err := workflow.DryRun(cmd.Context(), tools, request.Plan, request.Input)
+func rehearse(cmd *cobra.Command, agent workflow.Agent, request workflow.Request) error {
+	found, err := workflow.DryRun(cmd.Context(), agent, request.Plan, request.Input)
 	if err != nil {
 		return err
 	}
