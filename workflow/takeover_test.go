@@ -257,3 +257,21 @@ func TestAnAnswerOutlastsAFailingStore(t *testing.T) {
 	p.run("a", each("plain", "", "a"), runs.Succeeded)
 	assert.Equal(t, counts{"a": 1}, w.Writes())
 }
+
+func TestASenderThatHasLostItsRunCanStillSayThatNothingHappened(t *testing.T) {
+	w, text := newWorld(t, storetest.SQLite(t)), each("plain", "", "a")
+	old, heir := w.start(), w.start()
+	ctx, cancel := context.WithCancel(t.Context())
+	w.Set(func(out http.ResponseWriter, _ *http.Request, _ http.Handler) {
+		w.Set(nil)
+		w.tamper(func(tx *store.Tx) { tx.Exec(`UPDATE runs SET owner = 'nobody', due_at = 1`) })
+		cancel()
+		assert.Equal(t, "1 unknown", heir.run("a", text, runs.Waiting).Steps[0].Tally())
+		out.Header().Set("Retry-After", "3600")
+		out.WriteHeader(http.StatusTooManyRequests)
+	})
+	_, _ = old.Run(ctx, old.agent, workflow.Request{ID: "a", Plan: parse(text)})
+	require.NoError(t, old.agent.Guard.Close()) // it waits for the call in flight
+	heir.run("a", text, runs.Succeeded)
+	assert.Equal(t, counts{"a": 1}, w.Writes())
+}

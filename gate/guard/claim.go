@@ -118,12 +118,9 @@ func (s *stepping) put(ctx context.Context, r *ledger.Entry) error {
 	})
 }
 
-const longestOutage = time.Minute
-
 // putAnswer stores what only the sender knows, even if it has lost the run meanwhile.
-// It waits for a store that is down, since to give up is to make the outcome unknown.
 func (s *stepping) putAnswer(ctx context.Context, r *ledger.Entry) error {
-	put := func(tx *store.Tx) error {
+	return s.insist(ctx, func(tx *store.Tx) error {
 		stored, err := ledger.Load(tx.Reader, `c.id = $1`, r.Key)
 		switch {
 		case err != nil:
@@ -134,9 +131,30 @@ func (s *stepping) putAnswer(ctx context.Context, r *ledger.Entry) error {
 			return errOvertaken
 		}
 		return r.Update(tx)
+	})
+}
+
+// retract stores that a call which was marked as leaving took no effect, which also only its sender knows.
+func (s *stepping) retract(ctx context.Context, r *ledger.Entry, cause error) error {
+	r.Leaving, r.Busy = false, ""
+	if err := s.insist(ctx, func(tx *store.Tx) error {
+		stored, err := ledger.Load(tx.Reader, `c.id = $1`, r.Key)
+		if stored == nil || stored.ID != r.ID || stored.Sends != r.Sends || stored.Busy != s.Owner || stored.Waiting() == nil {
+			return err // the mark is not this attempt's, or a person has spoken
+		}
+		return r.Update(tx)
+	}); err != nil {
+		return err
 	}
+	return passing{cause}
+}
+
+const longestOutage = time.Minute
+
+// insist waits for a store that is down, since to give up is to leave an outcome unknown.
+func (s *stepping) insist(ctx context.Context, change func(*store.Tx) error) error {
 	for deadline := time.Now().Add(longestOutage); ; {
-		switch err := s.db.Write(ctx, put); {
+		switch err := s.db.Write(ctx, change); {
 		case err == nil:
 			return nil
 		case errors.Is(err, errOvertaken) || time.Now().After(deadline) || !sleep(s.life, othersPoll, nil):

@@ -170,7 +170,9 @@ func (s *stepping) send(ctx context.Context, r *ledger.Entry) error {
 			r.Since = time.Now().UnixMilli()
 		}
 		r.Leaving, r.Sends, r.Busy = true, r.Sends+1, s.Owner
-		if err := s.put(ctx, r); err != nil {
+		if err := s.put(ctx, r); errors.Is(err, ledger.ErrTryLater) && !again { // it may have been committed all the same
+			return s.retract(ctx, r, err)
+		} else if err != nil {
 			return err
 		}
 	}
@@ -180,8 +182,9 @@ func (s *stepping) send(ctx context.Context, r *ledger.Entry) error {
 	switch {
 	case err == nil:
 		r.End(&ledger.Answer{Outcome: toolgate.Succeeded, Reply: ledger.KeptReply(s.Keep(r.Call, reply))})
+	case passes(r.Call, err) && r.Leaving && !again:
+		return s.retract(ctx, r, err)
 	case passes(r.Call, err) || stillRunning:
-		r.Leaving = again
 		return s.pause(ctx, r, err)
 	case again: // a later refusal does not prove that the earlier attempt did nothing
 		r.End(&ledger.Answer{Outcome: toolgate.Unknown, Cause: fmt.Sprintf("%v, and then %v", ledger.ErrInterrupted, err)})
