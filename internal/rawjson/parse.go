@@ -4,10 +4,12 @@
 package rawjson
 
 import (
+	"encoding/binary"
 	"errors"
 	"fmt"
 	"io"
 	"math"
+	"math/bits"
 	"strings"
 	"unicode/utf8"
 	"unsafe"
@@ -51,19 +53,22 @@ func parse(text string, maxDepth int, options ...jsontext.Options) (value Value,
 		return Value{}, errors.New("JSON of 4 GiB or more is not supported")
 	}
 	var syntax error
+	var checked chan error
 	if len(text) < parallelFrom {
 		syntax = validate(text, options)
-		value, err = index(text, maxDepth)
 	} else {
-		checked := make(chan error)
-		go func() { checked <- validate(text, options) }()
-		value, err = index(text, maxDepth)
+		checked = make(chan error)
+		go func(checked chan<- error) { checked <- validate(text, options) }(checked)
+	}
+	value, err = index(text, maxDepth)
+	isUTF8 := utf8.ValidString(text)
+	if checked != nil {
 		syntax = <-checked
 	}
 	switch {
 	case err != nil:
 		return Value{}, err
-	case !utf8.ValidString(text):
+	case !isUTF8:
 		return Value{}, fmt.Errorf("%s: the text is not UTF-8; save it as UTF-8", position(text, firstInvalid(text)))
 	case syntax != nil:
 		return Value{}, syntax
@@ -91,7 +96,7 @@ func validate(text string, options []jsontext.Options) error {
 	return errors.New("there is no JSON value")
 }
 
-var structural = [256]bool{'"': true, '{': true, '}': true, '[': true, ']': true}
+var structural = [256]bool{'"': true, '{': true, '}': true, '[': true, ']': true, '\n': true}
 
 // index must not fail on text that is not JSON, since it runs beside validate.
 func index(text string, maxDepth int) (Value, error) {
@@ -108,6 +113,8 @@ func index(text string, maxDepth int) (Value, error) {
 		switch text[i] {
 		case '"':
 			i = stringEnd(text, i) - 1
+		case '\n':
+			i = spacesEnd(text, i+1) - 1
 		case '{', '[':
 			if len(open) >= maxDepth {
 				return Value{}, fmt.Errorf("%s: nested deeper than the limit of %d levels", position(text, i), maxDepth)
@@ -123,6 +130,18 @@ func index(text string, maxDepth int) (Value, error) {
 		}
 	}
 	return Value{raw: strings.Trim(text, " \t\r\n"), spans: spans}, nil
+}
+
+// spacesEnd skips spaces eight at a time, since indentation can be half of a document.
+// It may stop short near the end of text.
+func spacesEnd(text string, i int) int {
+	const spaces = 0x2020202020202020
+	for ; i+8 <= len(text); i += 8 {
+		if other := binary.LittleEndian.Uint64([]byte(text[i:i+8])) ^ spaces; other != 0 {
+			return i + bits.TrailingZeros64(other)/8
+		}
+	}
+	return i
 }
 
 // stringEnd returns the offset just past the string that opens at start.

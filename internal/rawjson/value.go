@@ -158,7 +158,9 @@ var separator = [256]bool{' ': true, '\t': true, '\r': true, '\n': true, ',': tr
 func (c *cursor) more() bool {
 	i := 0
 	for i < len(c.rest) && separator[c.rest[i]] {
-		i++
+		if i++; c.rest[i-1] == '\n' {
+			i = spacesEnd(c.rest, i)
+		}
 	}
 	c.rest = c.rest[i:]
 	return c.rest != ""
