@@ -97,28 +97,30 @@ func (t *Tool) ReplySchema() json.RawMessage { return t.action.ReplySchema() }
 
 // Params says where in a request each argument goes.
 func (t *Tool) Params() ([]Param, error) {
-	layout, _, err := t.layout()
-	if err != nil {
-		return nil, fmt.Errorf("%s: %w", t.name, err)
-	}
-	return layout.shown, nil
+	return t.params(func(l *layout) []Param { return l.shown })
 }
 
 // MappedParams is Params for the arguments of a prepared [Call], after transformers.
 func (t *Tool) MappedParams() ([]Param, error) {
-	layout, _, err := t.layout()
-	if err != nil {
-		return nil, fmt.Errorf("%s: %w", t.name, err)
-	}
-	return layout.mapped, nil
+	return t.params(func(l *layout) []Param { return l.mapped })
 }
 
 // PinnedParams are the arguments that settings or accounts fix, so that no caller can give them.
 func (t *Tool) PinnedParams() []Param {
-	if layout, _, err := t.layout(); err == nil {
-		return layout.fixed
+	fixed, _ := t.params(func(l *layout) []Param { return l.fixed }) // a flawed tool has none
+	return fixed
+}
+
+// params is cheap for a tool that has been called, since servers ask at every call.
+func (t *Tool) params(part func(*layout) []Param) ([]Param, error) {
+	if compiled := t.checker.Load(); compiled != nil {
+		return slices.Clone(part(compiled.layout)), nil
 	}
-	return nil
+	layout, _, err := t.layout()
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", t.name, err)
+	}
+	return part(layout), nil
 }
 
 // MappedSchema is InputSchema for the arguments of a prepared [Call].

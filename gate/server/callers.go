@@ -69,13 +69,17 @@ func (s *Server) enrol(agents []Agent, reviewers []Reviewer) (err error) {
 	}
 	s.callers, s.agents, s.reviewers = map[[sha256.Size]byte]*caller{}, map[string]*caller{}, map[string]*caller{}
 	var secrets []string
-	for i, c := range callers {
+	for _, c := range callers {
+		named := s.agents
+		if c.role == asReviewer {
+			named = s.reviewers
+		}
 		key := strings.TrimSpace(c.Key)
 		hash := sha256.Sum256([]byte(key))
 		switch twin := s.callers[hash]; {
 		case checkID("", c.Name) != nil || c.Name == Owner || c.Name == announcer:
 			return fmt.Errorf("%v: a name is 1 to %d bytes of text, and not %s", c, longestID, Owner)
-		case slices.ContainsFunc(callers[:i], func(other *caller) bool { return other.role == c.role && other.Name == c.Name }):
+		case named[c.Name] != nil:
 			return fmt.Errorf("%v is listed twice", c)
 		case twin != nil:
 			return fmt.Errorf("%v and %v have the same key; give each its own, so that nobody can approve their own call", twin, c)
@@ -88,11 +92,7 @@ func (s *Server) enrol(agents []Agent, reviewers []Reviewer) (err error) {
 			}
 			secrets = append(secrets, c.Webhook.Secret)
 		}
-		if c.role == asAgent {
-			s.agents[c.Name] = c
-		} else {
-			s.reviewers[c.Name] = c
-		}
+		named[c.Name] = c
 	}
 	if err := s.enrolAnnouncer(); err != nil {
 		return err

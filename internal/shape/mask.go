@@ -28,6 +28,7 @@ var defaultSecrets = []string{
 type Masker struct {
 	secret, exempt []namePattern
 	known          []string
+	scrubber       *strings.Replacer // set if they are too many to look for one by one
 }
 
 // namePattern is a squashed field name with an optional * at either end.
@@ -56,8 +57,8 @@ func NewMasker(fields []string) (m Masker) {
 // Knowing returns a Masker that also hides these values, as when an API repeats
 // the key that it refuses. A short one is left, since it also occurs by chance.
 func (m Masker) Knowing(secrets []string) Masker {
-	const shortest = 6
-	m.known = nil
+	const shortest, many = 6, 32
+	m.known, m.scrubber = nil, nil
 	for _, secret := range secrets {
 		if len(secret) < shortest {
 			continue
@@ -67,11 +68,21 @@ func (m Masker) Knowing(secrets []string) Masker {
 			m.known = append(m.known, escaped, strings.ReplaceAll(escaped, "+", "%20"))
 		}
 	}
+	if len(m.known) >= many {
+		pairs := make([]string, 0, 2*len(m.known))
+		for _, secret := range m.known {
+			pairs = append(pairs, secret, Redacted)
+		}
+		m.scrubber = strings.NewReplacer(pairs...)
+	}
 	return m
 }
 
 // Scrub replaces the known secrets in text.
 func (m Masker) Scrub(text string) string {
+	if m.scrubber != nil {
+		return m.scrubber.Replace(text)
+	}
 	for _, secret := range m.known {
 		text = strings.ReplaceAll(text, secret, Redacted)
 	}
