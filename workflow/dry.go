@@ -165,16 +165,17 @@ func (r *Rehearsal) rehearse(ctx context.Context, scope *plan.Scope, c *stepCall
 	}
 	_ = group.Wait() // each item has its own error
 	for i, err := range problems {
-		if waiting, waits := errors.AsType[*ledger.Waiting](err); waits {
+		switch waiting, waits := errors.AsType[*ledger.Waiting](err); {
+		case waits:
 			outcomes[i].await(waiting, itemKey("", id, i))
 			r.Claimed, lacking = append(r.Claimed, outcomes[i].Item), fmt.Sprintf("it depends on %s, which would wait for another run", id)
-		} else if err == nil && outcomes[i].Repeat {
+		case err == nil && outcomes[i].Repeat:
 			r.Claimed = append(r.Claimed, outcomes[i].Item)
-		} else if errors.Is(err, errNotSent) {
+		case errors.Is(err, errNotSent):
 			asked, _ := items[i].Call() // it has been evaluated once
 			r.Writes = append(r.Writes, Write{id, i, calls[i].Tool, calls[i].Account, asked.Once, calls[i].Args, calls[i].Preview})
 			lacking = fmt.Sprintf("it depends on the reply of %s, which is a write", id)
-		} else if err != nil {
+		case err != nil:
 			outcomes[i].Result = ""
 			fail(i, err, c.step.OnError != plan.Continue)
 		}
