@@ -88,7 +88,7 @@ func timeCommands(ctx context.Context) error {
 	var places []*place
 	for _, size := range sizes {
 		p := &place{programs: filepath.Join(here, bin), folder: filepath.Join(here, ".cache", "inputs-"+size.units)}
-		upstream := httptest.NewServer(p)
+		upstream := serveFolder(p.folder)
 		defer upstream.Close()
 		if err := p.fill(ctx, "-units", size.units, "-document", filepath.Join(here, size.document), "-copies", size.copies, "-upstream", upstream.URL); err != nil {
 			return err
@@ -109,17 +109,20 @@ func timeCommands(ctx context.Context) error {
 	return ctx.Err()
 }
 
-// place is a folder of inputs, and the API that they describe.
+// place is a folder of inputs.
 type place struct {
 	programs, folder string
 	threads          []string
 }
 
-func (p *place) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	_, _ = io.Copy(io.Discard, r.Body) // a broken request shows in its command
-	w.Header().Set("Content-Type", "application/json")
-	name, _, _ := strings.Cut(r.URL.Path[1:], "/")
-	http.ServeFileFS(w, r, os.DirFS(p.folder), name)
+// serveFolder answers each request with the file that its path begins with.
+func serveFolder(folder string) *httptest.Server {
+	return httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		_, _ = io.Copy(io.Discard, r.Body) // a broken request shows in its command
+		w.Header().Set("Content-Type", "application/json")
+		name, _, _ := strings.Cut(r.URL.Path[1:], "/")
+		http.ServeFileFS(w, r, os.DirFS(folder), name)
+	}))
 }
 
 // fill runs a process of its own, since a child's peak memory starts from its parent's.
