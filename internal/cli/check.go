@@ -16,6 +16,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/toolgate/toolgate"
+	"github.com/toolgate/toolgate/catalog"
 	"github.com/toolgate/toolgate/gate"
 	"github.com/toolgate/toolgate/gate/policy"
 	"github.com/toolgate/toolgate/gate/server"
@@ -160,15 +161,42 @@ func (c *checkup) agents() {
 	if c.tools.Len() == 0 {
 		return
 	}
-	names := namesOf(c.tools)
+	names, censuses := namesOf(c.tools), map[string]census{}
 	for _, name := range slices.Sorted(maps.Keys(c.config.Agents)) {
 		agent := c.config.Agents[name]
 		c.matchSome("agents."+name+".tools", agent.Tools, names)
-		c.ok("agent %s reaches %s", name, english.Plural(c.narrow(c.tools, agent.Scope()).Len(), "tool", ""))
+		role := fmt.Sprintf("%q %q", agent.Providers, agent.Tools) // agents by the thousand differ only in their accounts
+		if _, taken := censuses[role]; !taken {
+			censuses[role] = c.census(catalog.Scope{Providers: agent.Providers, Tools: agent.Tools})
+		}
+		reached := 0
+		for tool := range c.narrow(censuses[role].samples, catalog.Scope{Accounts: agent.Accounts}).All() {
+			reached += censuses[role].alike[tool.Name()]
+		}
+		c.ok("agent %s reaches %s", name, english.Plural(reached, "tool", ""))
 	}
 	for _, name := range slices.Sorted(maps.Keys(c.config.Reviewers)) {
 		c.matchSome("reviewers."+name+".tools", c.config.Reviewers[name].Tools, names)
 	}
+}
+
+// census has one of each group of tools that have the same accounts, and the group's size by its name.
+type census struct {
+	samples *toolgate.Set
+	alike   map[string]int
+}
+
+func (c *checkup) census(scope catalog.Scope) census {
+	alike, sampleOf := map[string]int{}, map[string]string{}
+	samples := c.narrow(c.tools, scope).Where(func(tool *toolgate.Tool) bool {
+		source := tool.Provider()
+		if sampleOf[source] == "" || c.config.Sources[source].StackOne != nil { // there each account has its own tools
+			sampleOf[source] = tool.Name()
+		}
+		alike[sampleOf[source]]++
+		return sampleOf[source] == tool.Name()
+	})
+	return census{samples, alike}
 }
 
 func namesOf(tools *toolgate.Set) (names []string) {
