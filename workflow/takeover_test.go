@@ -275,3 +275,16 @@ func TestASenderThatHasLostItsRunCanStillSayThatNothingHappened(t *testing.T) {
 	heir.run("a", text, runs.Succeeded)
 	assert.Equal(t, counts{"a": 1}, w.Writes())
 }
+
+func TestALaterAttemptDoesNotForgetASenderThatMayLive(t *testing.T) {
+	w, text := newWorld(t, storetest.SQLite(t)), each("keyed", "", "a")
+	w.freeze("a", text, point{"/keyed", false})
+	w.Set(func(out http.ResponseWriter, _ *http.Request, _ http.Handler) {
+		w.govern(policy.Entry{Tools: []string{"keyed"}, Default: policy.Reject}) // so that there is no third attempt
+		out.Header().Set("Retry-After", "3600")
+		out.WriteHeader(http.StatusTooManyRequests)
+	})
+	p := w.start()
+	assert.Equal(t, "1 unknown", p.run("a", text, runs.Waiting).Steps[0].Tally())
+	require.ErrorIs(t, p.Resolve(t.Context(), "a", workflow.Resolution{Step: "s", Retry: true}), workflow.ErrSenderMayLive)
+}

@@ -96,7 +96,7 @@ func (s *stepping) fresh() *ledger.Entry {
 // advance leaves r with an answer or a thread, or else returns an error.
 func (s *stepping) advance(ctx context.Context, r *ledger.Entry) error {
 	if r.Leaving && (r.Call.IdempotencyKey == "" || time.Since(time.UnixMilli(r.Since)) > keyLifetime) {
-		return s.giveUp(ctx, r, ledger.ErrInterrupted)
+		return s.giveUp(ctx, r)
 	}
 	if r.Call != s.call && s.tool.Verify(ctx, r.Call) != nil {
 		return s.startOver(ctx, r)
@@ -127,7 +127,7 @@ func (s *stepping) stay(ctx context.Context, r *ledger.Entry, gated gate.Gated[*
 	case used && decision.Outcome == "" && decision.Target != nil: // a process that has lost the run spent its token just now
 		return s.pause(ctx, r, notSent(r.Call, err))
 	case used && decision.Outcome == toolgate.Succeeded && r.Call.Effect != toolgate.Read: // the store is older than the gate's
-		return s.giveUp(ctx, r, ledger.ErrInterrupted)
+		return s.giveUp(ctx, r)
 	case used, err == nil && decision.Status == gate.Approved && decision.TokenGone == gate.Expired:
 		return s.startOver(ctx, r)
 	case err == nil && decision.Status == gate.ChangesRequested:
@@ -139,18 +139,17 @@ func (s *stepping) stay(ctx context.Context, r *ledger.Entry, gated gate.Gated[*
 	case !final && err != nil:
 		return s.pause(ctx, r, notSent(r.Call, fmt.Errorf("%w: %w", ErrGateUnavailable, err)))
 	case r.Leaving:
-		return s.giveUp(ctx, r, ledger.ErrInterrupted)
+		return s.giveUp(ctx, r)
 	case final:
 		return s.finish(ctx, r, ledger.AnswerOf(nil, why))
 	}
-	r.Busy = ""
-	return s.put(ctx, r)
+	return s.release(ctx, r)
 }
 
 // startOver asks anew for a call whose permission has lapsed, or whose request would now be built differently.
 func (s *stepping) startOver(ctx context.Context, r *ledger.Entry) error {
 	if r.Leaving {
-		return s.giveUp(ctx, r, ledger.ErrInterrupted)
+		return s.giveUp(ctx, r)
 	}
 	*r = *s.fresh()
 	if err := s.put(ctx, r); err != nil {
@@ -177,6 +176,7 @@ func (s *stepping) send(ctx context.Context, r *ledger.Entry) error {
 		}
 	}
 	reply, err := s.tool.Send(s.permit(ctx, r.Call), r.Call)
+	r.Busy = earlier
 	failure, _ := errors.AsType[*toolgate.Error](err)
 	stillRunning := again && failure != nil && failure.Reply != nil && failure.Reply.Status == http.StatusConflict
 	switch {
@@ -192,22 +192,29 @@ func (s *stepping) send(ctx context.Context, r *ledger.Entry) error {
 		r.End(ledger.AnswerOf(nil, err))
 		r.Answer.Reply = nil
 	}
-	r.Busy = earlier
 	return s.putAnswer(ctx, r)
 }
 
-func (s *stepping) giveUp(ctx context.Context, r *ledger.Entry, cause error) error {
-	return s.finish(ctx, r, &ledger.Answer{Outcome: toolgate.Unknown, Cause: cause.Error()})
+func (s *stepping) giveUp(ctx context.Context, r *ledger.Entry) error {
+	return s.finish(ctx, r, &ledger.Answer{Outcome: toolgate.Unknown, Cause: ledger.ErrInterrupted.Error()})
 }
 
 func (s *stepping) finish(ctx context.Context, r *ledger.Entry, a *ledger.Answer) error {
 	r.End(a)
+	return s.release(ctx, r)
+}
+
+// release stores that this owner is no longer at work on the call. A sender that
+// has not answered stays on record, since it may yet send it.
+func (s *stepping) release(ctx context.Context, r *ledger.Entry) error {
+	if !r.Leaving {
+		r.Busy = ""
+	}
 	return s.put(ctx, r)
 }
 
 func (s *stepping) pause(ctx context.Context, r *ledger.Entry, cause error) error {
-	r.Busy = ""
-	if err := s.put(ctx, r); err != nil {
+	if err := s.release(ctx, r); err != nil {
 		return err
 	}
 	return passing{cause}
