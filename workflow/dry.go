@@ -127,8 +127,8 @@ func (s *dryStep) run(ctx context.Context, scope *plan.Scope, steps map[string]*
 	for _, id := range s.step.Needs {
 		<-steps[id].ended
 		// A write that only comes after another can be shown. A read would miss that one's effect.
-		if lacking := steps[id].lacking; lacking != "" && (s.step.Uses(id) || s.tool.Effect() == toolgate.Read) {
-			s.lacking, s.NotShown = lacking, []Unshown{{s.step.ID, lacking}}
+		if need := steps[id]; need.lacking != "" && (need.Stopped || s.step.Uses(id) || s.tool.Effect() == toolgate.Read) {
+			s.lacking, s.Stopped, s.NotShown = need.lacking, need.Stopped, []Unshown{{s.step.ID, need.lacking}}
 			return
 		}
 		s.wary = s.wary || steps[id].masked

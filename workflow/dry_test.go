@@ -74,3 +74,16 @@ func TestADryRunMakesIndependentReadsTogether(t *testing.T) {
 	const text = "steps: [{id: a, action: read, args: {name: a}}, {id: b, action: read, args: {name: b}}]\noutput: ${steps.a.name + steps.b.name}"
 	assert.JSONEq(t, `"ab"`, string(check(workflow.DryRun(t.Context(), w.start().agent, parse(text), nil)).Output))
 }
+
+func TestADryRunShowsNoWriteThatComesAfterAFailure(t *testing.T) {
+	const text = `
+steps:
+  - {id: fails, action: plain, args: {name: "${string(1 / 0)}"}}
+  - {id: next, action: plain, after: [fails], args: {name: a}}
+  - {id: last, action: plain, after: [next], args: {name: b}}`
+	w := &world{TB: t, Ledger: runtest.NewLedger(t)}
+	found := check(workflow.DryRun(t.Context(), workflow.Agent{Tools: w.tools(toolgate.Settings{})}, parse(text), nil))
+	assert.Empty(t, found.Writes)
+	const reason = "it depends on fails, which would fail"
+	assert.Equal(t, []workflow.Unshown{{Step: "next", Reason: reason}, {Step: "last", Reason: reason}}, found.NotShown)
+}
