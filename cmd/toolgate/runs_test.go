@@ -417,6 +417,7 @@ sources:
 
 func TestAWorkerAnswersProbesAndNothingElse(t *testing.T) {
 	w := newWorks(t, storetest.SQLite(t))
+	write(t, w.config, fmt.Sprintf(ledgerConfig, w.URL)+"agents: {support: {key_env: UNSET}}") // it takes no calls, so it needs no keys
 	free := httptest.NewServer(nil)
 	free.Close()
 	worker := w.start("toolgate", "worker", "--config", w.config, "--listen", free.Listener.Addr().String())

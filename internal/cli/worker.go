@@ -14,6 +14,7 @@ import (
 
 func (a *app) workerCommand() *cobra.Command {
 	var s service
+	var address string // not the service's, which would then want the agents' keys
 	cmd := &cobra.Command{
 		Use:   "worker",
 		Short: "Move runs on, until stopped",
@@ -29,9 +30,9 @@ On SIGINT or SIGTERM, writes in flight finish, and the runs pass to another work
 				return err
 			}
 			var listener net.Listener
-			if s.address != "" {
+			if address != "" {
 				var err error
-				if listener, _, err = listen(cmd.Context(), s.address); err != nil {
+				if listener, _, err = listen(cmd.Context(), address); err != nil {
 					return err
 				}
 				defer listener.Close()
@@ -63,7 +64,7 @@ On SIGINT or SIGTERM, writes in flight finish, and the runs pass to another work
 	s.registerScope(cmd)
 	s.guard.register(cmd)
 	s.guard.registerLease(cmd)
-	cmd.Flags().StringVar(&s.address, "listen", "", "answer /livez and /readyz at `ADDR`, which is on loopback unless it names a host")
+	cmd.Flags().StringVar(&address, "listen", "", "answer /livez and /readyz at `ADDR`, which is on loopback unless it names a host")
 	return cmd
 }
 
