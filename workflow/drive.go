@@ -8,6 +8,7 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/toolgate/toolgate/internal/caller"
 	"github.com/toolgate/toolgate/internal/ledger"
 	"github.com/toolgate/toolgate/internal/store"
 	"github.com/toolgate/toolgate/workflow/plan"
@@ -52,7 +53,7 @@ func (r *Runner) drive(ctx context.Context, agent Agent, id string, byName bool,
 	if claimed, err := d.claim(ctx, byName); !claimed {
 		return false, err
 	}
-	d.owning, d.lose = context.WithCancelCause(context.WithoutCancel(ctx))
+	d.owning, d.lose = context.WithCancelCause(caller.WithAgent(context.WithoutCancel(ctx), agent.name()))
 	d.working, d.stop = context.WithCancel(d.owning)
 	defer d.lose(nil)
 	defer context.AfterFunc(ctx, d.stop)()

@@ -6,8 +6,11 @@ import (
 	"encoding/hex"
 	"encoding/json"
 	"io"
+	"iter"
 	"net/http"
 	"net/http/httptest"
+	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 	"syscall"
@@ -21,6 +24,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"github.com/toolgate/toolgate/internal/apitest"
+	"github.com/toolgate/toolgate/internal/store/storetest"
 )
 
 // ask makes a request beside /mcp, and returns the status and the headers.
@@ -193,4 +197,52 @@ func TestCallsAreLoggedTracedAndCountedWithoutTheirContent(t *testing.T) {
 	assert.Equal(t, map[string]uint64{"succeeded": 2, "unknown 503": 1}, received.counts("toolgate.request.duration"))
 	assert.Contains(t, received.raw.String(), "go.goroutine.count")
 	assert.NotRegexp(t, "planted|-secret|"+backKey, received.raw.String())
+}
+
+// callRecords returns the tool, outcome, agent and thread of each call in a JSON log.
+func callRecords(t *testing.T, log iter.Seq[string]) (records []string) {
+	for line := range log {
+		var record struct{ Msg, Tool, Outcome, Agent, Thread string }
+		require.NoError(t, json.Unmarshal([]byte(line), &record), line)
+		if record.Msg == "call" {
+			records = append(records, strings.TrimSpace(record.Tool+" "+record.Outcome+" "+record.Agent+" "+record.Thread))
+		}
+	}
+	return records
+}
+
+func TestAnApprovedCallIsLoggedOnceWithItsAgentAndThread(t *testing.T) {
+	t.Parallel()
+	api := apitest.New(t)
+	w := newWorkplace(t, api)
+	path, _ := twoAgents(t, api)
+	server := serve(t, append(w.env, keys...), "--config", path, "--log-format", "json")
+	thread := server.agent(t, backKey, "eu").hold("pending_review", "shop_createRefund", refund)
+	w.run("gate", "approve", thread)
+	arrived(t, api, 1)
+	require.NoError(t, server.Process.Signal(syscall.SIGTERM))
+	var log []string
+	for line := range server.lines {
+		log = append(log, line)
+	}
+	assert.Equal(t, []string{"shop_createRefund held back " + thread, "shop_createRefund succeeded back " + thread}, callRecords(t, slices.Values(log)))
+}
+
+func TestAStepIsLoggedWithItsAgentAndThread(t *testing.T) {
+	t.Parallel()
+	w := newWorks(t, storetest.SQLite(t))
+	plan := write(t, filepath.Join(t.TempDir(), "plan.yaml"), `
+steps:
+  - {id: first, action: l_plain, args: {name: held-1}}
+  - {id: second, action: l_read, after: [first], args: {name: a}}`)
+	run := func() *child {
+		return w.start("toolgate", "run", "--config", w.config, plan, "--id", "a", "--log-format", "json")
+	}
+	w.expect(3, run())
+	w.approveAll()
+	resumed := run()
+	w.expect(0, resumed)
+	items, err := w.runs.Items(t.Context(), "a", 1)
+	require.NoError(t, err)
+	assert.Equal(t, []string{"l_plain succeeded (local) " + items[0].Thread, "l_read succeeded (local)"}, callRecords(t, strings.Lines(resumed.stderr.String())))
 }

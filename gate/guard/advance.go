@@ -105,7 +105,7 @@ func (g *Guard) pass(ctx context.Context, r *ledger.Record, send toolgate.Handle
 			r.Leaving = false
 			return nil, notSent(r.Call, fmt.Errorf("it could not be stored: %w", err))
 		}
-		return send(g.permit(ctx, r.Call), r.Call)
+		return send(g.permit(ctx, r.Call, r.Thread), r.Call)
 	}
 	if r.Unasked && r.Thread == "" && !g.options.Ask(r.Call) { // what is stored cannot grant permission
 		result, err = leave(ctx, nil)

@@ -146,8 +146,8 @@ func (g *Guard) Protect(tools *toolgate.Set) *toolgate.Set { return tools.With(g
 // permitted marks, in a context, the one call that the gate has let through.
 type permitted struct{ *keeper }
 
-func (k *keeper) permit(ctx context.Context, call *toolgate.Call) context.Context {
-	return context.WithValue(ctx, permitted{k}, call)
+func (g *Guard) permit(ctx context.Context, call *toolgate.Call, thread string) context.Context {
+	return context.WithValue(caller.WithThread(caller.WithAgent(ctx, g.options.Agent), thread), permitted{g.keeper}, call)
 }
 
 // Middleware is the guard as a toolgate.Middleware.

@@ -49,12 +49,14 @@ func (g *Guard) resume(ctx context.Context, tools *toolgate.Set, thread string, 
 			return nil, err
 		}
 	}
-	see := func(ctx context.Context) (*toolgate.Result, error) { return g.see(ctx, r, tool.Send, patience) }
-	if r.Answer != nil || r.Leaving {
-		result, err := see(ctx)
-		return tool.Recall(r.Call, result), err
+	call := r.Call
+	if r.Answer == nil && !r.Leaving { // one whose document or settings have changed must not spend its approval
+		if err := tool.Verify(ctx, call); err != nil {
+			return nil, err
+		}
 	}
-	return beforeSending(ctx, tool, r.Call, see)
+	result, err := g.see(ctx, r, tool.Send, patience)
+	return tool.Recall(call, result), err
 }
 
 func (g *Guard) find(ctx context.Context, tools *toolgate.Set, thread string) (*ledger.Record, *toolgate.Tool, error) {

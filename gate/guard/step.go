@@ -32,7 +32,7 @@ func (g steps) Approvals(ctx context.Context) iter.Seq[string] { return g.approv
 func (g steps) Send(ctx context.Context, tool *toolgate.Tool, call *toolgate.Call, step ledger.Step) (*toolgate.Result, error) {
 	s := &stepping{Guard: g.Guard, Step: step, tool: tool, call: call}
 	if call.Effect == toolgate.Read && step.Once == "" && !s.asks(call) {
-		reply, err := tool.Send(g.permit(ctx, call), call)
+		reply, err := tool.Send(g.permit(ctx, call, ""), call)
 		switch {
 		case err == nil:
 			return &toolgate.Result{Body: step.Keep(call, reply)}, nil
@@ -175,7 +175,7 @@ func (s *stepping) send(ctx context.Context, r *ledger.Entry) error {
 			return err
 		}
 	}
-	reply, err := s.tool.Send(s.permit(ctx, r.Call), r.Call)
+	reply, err := s.tool.Send(s.permit(ctx, r.Call, r.Thread), r.Call)
 	r.Busy = earlier
 	failure, _ := errors.AsType[*toolgate.Error](err)
 	stillRunning := again && failure != nil && failure.Reply != nil && failure.Reply.Status == http.StatusConflict

@@ -1,7 +1,6 @@
 package guard
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"iter"
@@ -132,25 +131,14 @@ func (w *watcher) finish(thread string) {
 	}
 	w.tried[thread] = true
 	w.sending.Go(func() error {
+		ctx := context.WithoutCancel(w.life)
 		r, tool, err := w.find(w.life, w.tools(), thread)
-		if err != nil || r.Answer != nil { // another process may have the tool
+		if err != nil || r.Answer != nil || tool.Verify(ctx, r.Call) != nil { // another process may be able to send it
 			return nil //nolint:nilerr // it stays held
 		}
-		_, _ = beforeSending(context.WithoutCancel(w.life), tool, r.Call, func(ctx context.Context) (*toolgate.Result, error) { // the answer is stored
-			r, err := w.claim(ctx, r.ID)
-			if r == nil {
-				return nil, cmp.Or(err, errLeaseLost)
-			}
-			return w.advance(ctx, r, tool.Send)
-		})
+		if r, _ = w.claim(ctx, r.ID); r != nil { // a failure is tried again
+			_, _ = w.advance(ctx, r, tool.Send) // the answer is stored
+		}
 		return nil
 	})
-}
-
-// beforeSending runs instead, if the call could be sent as it is. So a call that
-// cannot be, because its document or settings have changed, does not spend its approval.
-func beforeSending(ctx context.Context, tool *toolgate.Tool, call *toolgate.Call, instead func(context.Context) (*toolgate.Result, error)) (*toolgate.Result, error) {
-	return tool.With(func(toolgate.Handler) toolgate.Handler {
-		return func(ctx context.Context, _ *toolgate.Call) (*toolgate.Result, error) { return instead(ctx) }
-	}).Send(ctx, call)
 }

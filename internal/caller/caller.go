@@ -1,5 +1,5 @@
-// Package caller lets work outlive the caller who asked for it, and still know
-// whether that caller is there.
+// Package caller is what a context says of whoever asked for a call: who they are, and
+// whether they are still there once the work has outlived them.
 package caller
 
 import (

@@ -9,6 +9,8 @@ import (
 	"strings"
 
 	"go.opentelemetry.io/otel/trace"
+
+	"github.com/toolgate/toolgate/internal/caller"
 )
 
 var logFormats = []string{"text", "json"}
@@ -26,9 +28,7 @@ func newLogger(out io.Writer, format string, verbose bool) (*slog.Logger, error)
 	return slog.New(noticeHandler{out: out}), nil
 }
 
-type agentKey struct{}
-
-// callerHandler adds the agent and the trace that a record belongs to.
+// callerHandler adds the agent, the thread and the trace that a record belongs to.
 type callerHandler struct{ slog.Handler }
 
 func (h callerHandler) WithAttrs(attrs []slog.Attr) slog.Handler {
@@ -36,8 +36,12 @@ func (h callerHandler) WithAttrs(attrs []slog.Attr) slog.Handler {
 }
 
 func (h callerHandler) Handle(ctx context.Context, record slog.Record) error {
-	if agent, ok := ctx.Value(agentKey{}).(string); ok {
+	agent, thread := caller.Names(ctx)
+	if agent != "" {
 		record.AddAttrs(slog.String("agent", agent))
+	}
+	if thread != "" {
+		record.AddAttrs(slog.String("thread", thread))
 	}
 	if span := trace.SpanContextFromContext(ctx); span.IsValid() {
 		record.AddAttrs(slog.String("trace_id", span.TraceID().String()))

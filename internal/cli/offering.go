@@ -68,15 +68,15 @@ func (o *offering) sendApproved() {
 	}
 }
 
-// caller is who a request is from. The account may be empty.
-type caller struct{ agent, account string }
+// requester is who a request is from. The account may be empty.
+type requester struct{ agent, account string }
 
 var (
 	errNoKey      = errors.New("send an agent's key as 'Authorization: Bearer KEY'")
 	errBadAccount = errors.New(accountHeader + " must name one account that this agent may use")
 )
 
-func (o *offering) identify(header http.Header) (who caller, err error) {
+func (o *offering) identify(header http.Header) (who requester, err error) {
 	who.agent = cmp.Or(o.unnamed, localAgent)
 	if header != nil && len(o.config.Agents) > 0 {
 		if who.agent = o.keys.AgentOf(header); who.agent == "" {
@@ -111,12 +111,12 @@ type edition struct {
 	accounts func() map[string]bool
 	stop     context.CancelFunc
 	byAgent  map[string]*toolgate.Set
-	views    *lru.Cache[caller, func() *toolgate.Set]
+	views    *lru.Cache[requester, func() *toolgate.Set]
 }
 
-func (o *offering) toolsFor(who caller) *toolgate.Set { return o.viewFor(who)() }
+func (o *offering) toolsFor(who requester) *toolgate.Set { return o.viewFor(who)() }
 
-func (o *offering) viewFor(who caller) func() *toolgate.Set {
+func (o *offering) viewFor(who requester) func() *toolgate.Set {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	scope := o.scopeOf(who.agent)
@@ -167,7 +167,7 @@ func (o *offering) renew(whole *toolgate.Set) {
 	}
 	ctx, stop := context.WithCancel(o.background)
 	e := &edition{whole: whole, tools: o.narrow(whole), stop: stop, byAgent: map[string]*toolgate.Set{}}
-	e.views, _ = lru.New[caller, func() *toolgate.Set](viewsKept) // only a size below 1 fails
+	e.views, _ = lru.New[requester, func() *toolgate.Set](viewsKept) // only a size below 1 fails
 	e.accounts = sync.OnceValue(func() map[string]bool { return o.accountsWith(whole) })
 	e.index = sync.OnceValue(func() *search.Index {
 		index := search.NewIndex(e.tools)

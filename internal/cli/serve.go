@@ -22,6 +22,7 @@ import (
 
 	"github.com/toolgate/toolgate"
 	"github.com/toolgate/toolgate/gate/server"
+	"github.com/toolgate/toolgate/internal/caller"
 	"github.com/toolgate/toolgate/internal/config"
 	"github.com/toolgate/toolgate/mcpserver"
 	"github.com/toolgate/toolgate/workflow"
@@ -242,7 +243,7 @@ func (s *service) admitCall(ctx context.Context, header http.Header) (context.Co
 	if err != nil {
 		return ctx, err
 	}
-	ctx = context.WithValue(ctx, agentKey{}, who.agent)
+	ctx = caller.WithAgent(ctx, who.agent)
 	trace.SpanFromContext(ctx).SetAttributes(attribute.String("gen_ai.agent.name", who.agent))
 	if refused := s.limits.take(o.config, who.agent); refused != nil {
 		s.logger.DebugContext(ctx, "a call was past its rate limit")
