@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 
 	"github.com/toolgate/toolgate"
 	"github.com/toolgate/toolgate/internal/rawjson"
@@ -76,38 +77,56 @@ func (k *connector) add(c *Client, a account, tool rawjson.Value) {
 	k.byName[name].serve(a.ID, tool.Get("inputSchema").Raw())
 }
 
-func (c *Client) makeTools(l *listing, accounts []account, served []rawjson.Value) (err error) {
-	connectors := map[string]*connector{}
-	var unknown []account // each may be any connector's
-	feedback := &connector{provider: "stackone", accounts: accounts, byName: map[string]*action{}}
+func newConnector(provider string, accounts []account) *connector {
+	return &connector{provider: provider, accounts: accounts, byName: map[string]*action{}}
+}
+
+// connectorsOf groups the actions by their providers. Where the actions of several would
+// get one name, they are one tool, on the accounts of all of those providers.
+func (c *Client) connectorsOf(accounts []account, served []rawjson.Value) (connectors map[string]*connector, feedback *connector) {
+	type listed struct {
+		by   account
+		tool rawjson.Value
+		name string // that its tool would get
+	}
+	var all []listed
+	providersOf := map[string][]string{}
+	connectors, feedback = map[string]*connector{}, newConnector("stackone", accounts)
 	for i, a := range accounts {
-		if a.Status == unlinked {
-			unknown = append(unknown, a)
-			continue
-		}
-		k := connectors[a.Provider]
-		if k == nil {
-			k = &connector{provider: a.Provider, byName: map[string]*action{}}
-			connectors[a.Provider] = k
-		}
-		k.accounts = append(k.accounts, a)
+		prefix := cmp.Or(c.settings.Provider, a.Provider) + "_"
 		for tool := range served[i].Items() {
 			switch name := tool.Get("name").Text(); {
 			case name == "" || !c.selects(name):
 			case name == feedbackTool:
 				feedback.add(c, a, tool)
 			default:
-				k.add(c, a, tool)
+				name = prefix + strings.TrimPrefix(name, prefix)
+				all, providersOf[name] = append(all, listed{a, tool, name}), appendNew(providersOf[name], a.Provider)
 			}
 		}
 	}
+	for _, action := range all {
+		providers := providersOf[action.name]
+		slices.Sort(providers)
+		key := strings.Join(providers, " ")
+		if connectors[key] == nil {
+			other := func(a account) bool { // one that is not linked may be any connector's
+				return a.Status != unlinked && !slices.Contains(providers, a.Provider)
+			}
+			connectors[key] = newConnector(providers[0], slices.DeleteFunc(slices.Clone(accounts), other))
+		}
+		connectors[key].add(c, action.by, action.tool)
+	}
+	return connectors, feedback
+}
+
+func (c *Client) makeTools(l *listing, accounts []account, served []rawjson.Value) (err error) {
+	connectors, feedback := c.connectorsOf(accounts, served)
 	var sets []*toolgate.Set
-	for _, provider := range slices.Sorted(maps.Keys(connectors)) {
-		k := connectors[provider]
-		k.accounts = append(k.accounts, unknown...)
-		tools, err := c.toolsOf(k, l)
+	for _, providers := range slices.Sorted(maps.Keys(connectors)) {
+		tools, err := c.toolsOf(connectors[providers], l)
 		if err != nil {
-			return fmt.Errorf("%s: %w", provider, err)
+			return fmt.Errorf("%s: %w", providers, err)
 		}
 		sets = append(sets, tools)
 	}

@@ -36,7 +36,7 @@ type finder struct {
 	*listing
 	client    *Client
 	searchers []searcher
-	toolOf    map[string]string // by StackOne's name for the action
+	toolsOf   map[string][]string // by StackOne's name for the action, which several connectors may list
 	index     func() *search.Index
 }
 
@@ -45,11 +45,11 @@ func (c *Client) searchAndExecute(ctx context.Context, l *listing) (*toolgate.Se
 	if err != nil {
 		return nil, err
 	}
-	f := &finder{l, c, searchers, map[string]string{}, sync.OnceValue(func() *search.Index { return search.NewIndex(l.actions) })}
+	f := &finder{l, c, searchers, map[string][]string{}, sync.OnceValue(func() *search.Index { return search.NewIndex(l.actions) })}
 	var providers []string
 	for tool := range l.actions.All() {
 		a := l.actionOf[tool.Name()]
-		f.toolOf[a.name], providers = tool.Name(), appendNew(providers, a.provider)
+		f.toolsOf[a.name], providers = append(f.toolsOf[a.name], tool.Name()), appendNew(providers, a.provider)
 	}
 	subject := words.Clip(words.List(providers, 30), 500) // model APIs take 1,024 characters
 	all := []*toolgate.Tool{
@@ -85,8 +85,12 @@ func (f *finder) route(args json.RawMessage) toolgate.Route {
 			request = rawjson.AppendMember(request, place{location: location}.in(), part)
 		}
 	}
+	// StackOne's own name serves only where it cannot mean another tool.
+	if tools := f.toolsOf[id]; len(tools) == 1 && f.actionOf[id] == nil {
+		id = tools[0]
+	}
 	return toolgate.Route{
-		Tool: cmp.Or(f.toolOf[id], id), Request: append(request, '}'),
+		Tool: id, Request: append(request, '}'),
 		Account: account.Text(), Select: given.Get("select").Text(),
 	}
 }
@@ -166,9 +170,11 @@ func (f *finder) search(ctx context.Context, in searchInput) (searchReply, error
 	var hits []search.Hit
 	session := ""
 	for _, r := range ranking {
-		tool := reach.Lookup(f.toolOf[r.action])
-		if usable(tool) && !slices.ContainsFunc(hits, func(hit search.Hit) bool { return hit.Tool.Name() == tool.Name() }) {
-			hits, session = append(hits, search.Hit{Tool: tool, Score: r.score}), cmp.Or(session, r.session)
+		for _, name := range f.toolsOf[r.action] {
+			tool := reach.Lookup(name)
+			if usable(tool) && !slices.ContainsFunc(hits, func(hit search.Hit) bool { return hit.Tool.Name() == name }) {
+				hits, session = append(hits, search.Hit{Tool: tool, Score: r.score}), cmp.Or(session, r.session)
+			}
 		}
 	}
 	if len(hits) == 0 {

@@ -199,3 +199,39 @@ func BenchmarkCalls(b *testing.B) {
 		})
 	}
 }
+
+// twins is two connectors that both list an action, and of which the second has one more.
+func twins(shared string) fake.Config {
+	action := fake.Action{Name: shared, Description: "Create a note.", Schema: `{"type":"object","properties":{}}`, Result: `{}`}
+	own := fake.Action{Name: "acme_oauth_list_teams", Schema: action.Schema, Result: `{}`}
+	return fake.Config{Rank: func(string) []string { return []string{shared} }, Accounts: []fake.Account{
+		{ID: "a1", Provider: "acme", Actions: []fake.Action{action}},
+		{ID: "a2", Provider: "acme_oauth", Actions: []fake.Action{action, own}},
+	}}
+}
+
+func TestAnActionOfTwoConnectorsRunsOnTheOneThatWasFound(t *testing.T) {
+	t.Parallel()
+	service, tools := load(t, twins("acme_create_note"), searching)
+	call(t, tools, executeTool, `{"action_id":"acme_create_note"}`)
+	call(t, tools, executeTool, `{"action_id":"acme_oauth_acme_create_note"}`)
+	assert.Equal(t, []fake.Call{{Account: "a1", Action: "acme_create_note", Args: "{}"}, {Account: "a2", Action: "acme_create_note", Args: "{}"}}, service.Calls())
+	_, ids := find(t, tools, `{"query":"create note"}`)
+	assert.Equal(t, []string{"acme_create_note", "acme_oauth_acme_create_note"}, ids)
+
+	_, tools = load(t, twins("create_note"), searching)
+	assert.Contains(t, refused(t, tools, executeTool, `{"action_id":"create_note"}`), "unknown tool")
+}
+
+func TestConnectorsThatWouldGiveAToolOneNameShareIt(t *testing.T) {
+	t.Parallel()
+	service, tools := load(t, twins("acme_create_note"), stackone.Options{Settings: toolgate.Settings{Provider: "work"}})
+	assert.Equal(t, []string{"work_acme_create_note", "work_acme_oauth_list_teams"}, names(tools))
+	assert.Contains(t, refused(t, tools, "work_acme_create_note", `{}`), "name one: a1, a2")
+	call(t, tools, "work_acme_create_note", `{"account_id":"a2"}`)
+	call(t, tools, "work_acme_oauth_list_teams", `{}`)
+	assert.Equal(t, []fake.Call{{Account: "a2", Action: "acme_create_note", Args: "{}"}, {Account: "a2", Action: "acme_oauth_list_teams", Args: "{}"}}, service.Calls())
+
+	_, tools = load(t, twins("acme_oauth_create_note"), stackone.Options{})
+	assert.Contains(t, refused(t, tools, "acme_oauth_create_note", `{}`), "name one: a1, a2")
+}
