@@ -95,7 +95,8 @@ func (r *Result) Masked() *Result {
 	}
 	masked.Attachments = slices.Clone(r.Attachments)
 	for i, a := range r.Attachments {
-		masked.Attachments[i].Text, masked.Attachments[i].URI = r.view.masker.MaskText(a.Text), r.view.masker.Scrub(a.URI)
+		a.Text, a.URI, a.Name = r.view.masker.MaskText(a.Text), r.view.masker.Scrub(a.URI), r.view.masker.Scrub(a.Name)
+		masked.Attachments[i] = a
 	}
 	return &masked
 }

@@ -121,7 +121,9 @@ func (c *Client) list(ctx context.Context, l *link, seen *exchange) (*toolgate.R
 			return nil, err
 		}
 		for _, tool := range slices.Concat(page.Tools, seen.diverted) {
-			encoded, err := json.Marshal(tool)
+			shown := *tool // names and schemas stay as they are, since calls depend on them
+			shown.Title, shown.Description = l.masker.Scrub(tool.Title), l.masker.Scrub(tool.Description)
+			encoded, err := json.Marshal(&shown)
 			if err != nil {
 				return nil, err
 			}

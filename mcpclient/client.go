@@ -42,7 +42,7 @@ type Server struct {
 // Env holds environment variables.
 type Env struct {
 	Plain  map[string]string
-	Secret map[string]string // masked wherever the server repeats them
+	Secret map[string]string // masked in the server's results, errors and descriptions of tools
 }
 
 // Client is a source of tools. It is safe for concurrent use.

@@ -36,7 +36,7 @@ func upstream() *mcp.Server {
 	server := mcp.NewServer(&mcp.Implementation{Name: "upstream"}, &mcp.ServerOptions{PageSize: 2})
 	add := func(name string, hints *mcp.ToolAnnotations, run func(*mcp.CallToolRequest) *mcp.CallToolResult) {
 		schema := json.RawMessage(`{"type":"object","properties":{"n":{"type":"integer"}}}`)
-		server.AddTool(&mcp.Tool{Name: name, InputSchema: schema, Annotations: hints},
+		server.AddTool(&mcp.Tool{Name: name, Description: os.Getenv("DATABASE"), InputSchema: schema, Annotations: hints},
 			func(_ context.Context, r *mcp.CallToolRequest) (*mcp.CallToolResult, error) { return run(r), nil })
 	}
 	text := func(text string) *mcp.CallToolResult {
@@ -54,7 +54,7 @@ func upstream() *mcp.Server {
 			&mcp.ImageContent{MIMEType: "image/png", Data: []byte{1}},
 			&mcp.AudioContent{MIMEType: "audio/wav", Data: []byte{2}},
 			&mcp.EmbeddedResource{Resource: &mcp.ResourceContents{URI: "a://1", Text: "api_key=k"}},
-			&mcp.ResourceLink{URI: "a://2", Name: "two"},
+			&mcp.ResourceLink{URI: "a://2" + os.Getenv("DATABASE"), Name: "two" + os.Getenv("DATABASE")},
 			&mcp.TextContent{Text: "A summary."},
 		}}
 	})
@@ -119,6 +119,14 @@ func TestACommandGetsOnlyItsOwnEnvironment(t *testing.T) {
 	assert.Subset(t, strings.Split(first, "\n"), []string{"WHO=first", "PATH=" + os.Getenv("PATH")})
 	assert.Subset(t, strings.Split(second, "\n"), []string{"WHO=second", "CODE=[redacted]"})
 	assert.NotRegexp(t, "OTHER_SOURCE|CODE", first)
+}
+
+func TestACommandsSecretIsMaskedInLinksAndDescriptions(t *testing.T) {
+	server := command("server")
+	server.Env.Secret = map[string]string{"DATABASE": "hush-hush"}
+	_, tools := open(t, server, toolgate.Settings{})
+	assert.Equal(t, "[redacted]", tools.Lookup("env").Description())
+	assert.Contains(t, answer(t, tools, "everything", ``).Attachments, toolgate.Attachment{Kind: toolgate.Link, URI: "a://2[redacted]", Name: "two[redacted]"})
 }
 
 func TestACommandThatDiesIsStartedAgain(t *testing.T) {

@@ -18,7 +18,8 @@ func resultOf(reply *mcp.CallToolResult, secrets shape.Masker) (*toolgate.Result
 	var texts []string
 	for _, content := range reply.Content {
 		attachment := attachmentOf(content)
-		if attachment.Text = secrets.Scrub(attachment.Text); attachment.Kind == toolgate.Text {
+		attachment.Text, attachment.URI, attachment.Name = secrets.Scrub(attachment.Text), secrets.Scrub(attachment.URI), secrets.Scrub(attachment.Name)
+		if attachment.Kind == toolgate.Text {
 			texts = append(texts, attachment.Text)
 		} else if attachment.Kind != "" {
 			result.Attachments = append(result.Attachments, attachment)
