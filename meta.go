@@ -63,6 +63,16 @@ func (t *Tool) Conduit() *Tool {
 	return &declared
 }
 
+// pass runs a relay. What another tool answered keeps that tool's masking and budget.
+func (t *Tool) pass(ctx context.Context, call *Call, args json.RawMessage) (*Result, error) {
+	result, err := t.relay(ctx, args)
+	if result = t.Recall(call, result); result != nil && call.Select != "" {
+		filtered := *result
+		filtered.view.filter, result = call.Select, &filtered
+	}
+	return result, err
+}
+
 type reachKey struct{}
 
 // Reach returns, inside a tool made with [Tool.Over], the tools that this call may see.

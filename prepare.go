@@ -7,6 +7,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"maps"
+	"strings"
 
 	"github.com/dustin/go-humanize"
 	"github.com/google/uuid"
@@ -161,7 +162,8 @@ func (t *Tool) takeChoices(l *layout, given rawjson.Value, chosen *choices) (jso
 			own = rawjson.AppendMember(own, name, value)
 			continue
 		}
-		if *choice = value.Text(); value.Kind() != rawjson.String || *choice == "" {
+		// The text would otherwise lie in the caller's buffer.
+		if *choice = strings.Clone(value.Text()); value.Kind() != rawjson.String || *choice == "" {
 			return nil, invalid("%s: expected a string that is not empty", name)
 		}
 	}

@@ -239,3 +239,21 @@ func TestClientCredentials(t *testing.T) {
 	assert.Len(t, issuer.Requests(), 2)
 	assert.Equal(t, "Bearer token-1", api.Requests()[1].Header.Get("Authorization"))
 }
+
+func TestACallKeepsNoPartOfTheCallersBuffer(t *testing.T) {
+	buffer := []byte(`{"_select":".id"}`)
+	call, err := load(t, toolgate.Settings{BaseURL: apitest.New(t).URL}).Prepare(t.Context(), "list", buffer)
+	require.NoError(t, err)
+	clear(buffer)
+	assert.Equal(t, ".id", call.Select)
+}
+
+func TestATransformerKnowsTheCallsAccount(t *testing.T) {
+	byID := toolgate.Transform("user_id", "", func(ctx context.Context, _ int) (person, error) {
+		return person{"first", "first@" + toolgate.AccountID(ctx)}, nil
+	})
+	tools := load(t, toolgate.Settings{BaseURL: apitest.New(t).URL, Accounts: accounts("eu", "us"), Transformers: []toolgate.Transformer{byID}})
+	call, err := tools.Prepare(t.Context(), "hire", `{"user_id":1,"account_id":"us"}`)
+	require.NoError(t, err)
+	assert.JSONEq(t, `{"first_name":"first","email":"first@us"}`, call.Body)
+}

@@ -1,6 +1,7 @@
 package toolgate_test
 
 import (
+	"context"
 	"encoding/json"
 	"net/http"
 	"strings"
@@ -31,6 +32,30 @@ func TestSecretsAreMaskedForAModelButNotForTheProgram(t *testing.T) {
 
 	answer, _, _ = present(t, apitest.JSON(200, body), "list", `{"_select":"{a: .clientSecret}"}`)
 	assert.JSONEq(t, `{"a":"[redacted]"}`, answer.Text, "masking comes before selecting")
+}
+
+func TestACredentialThatHoldsAnotherIsMaskedWhole(t *testing.T) {
+	const cookies = "session=first-half; csrf=second-half"
+	api := apitest.New(t, apitest.JSON(200, `{"seen":"`+cookies+`"}`))
+	result, err := load(t, toolgate.Settings{BaseURL: api.URL, Headers: map[string]string{"Cookie": cookies}}).Call(t.Context(), "list", nil)
+	assert.JSONEq(t, `{"seen":"[redacted]"}`, toolgate.Present(t.Context(), result, err).Text)
+}
+
+func TestARelaysOwnResultIsFilteredAndTrimmed(t *testing.T) {
+	tools := load(t, toolgate.Settings{BaseURL: apitest.New(t, apitest.JSON(200, `{"id":8}`)).URL, Limits: toolgate.Limits{ModelResult: 2000}})
+	relay := toolgate.Relay("relay", "", toolgate.Read, tools, func(ctx context.Context, in struct{ Own bool }) (*toolgate.Result, error) {
+		if in.Own {
+			return &toolgate.Result{Body: []byte(`{"id":7,"text":"` + strings.Repeat("x", 5000) + `"}`)}, nil
+		}
+		return toolgate.Reach(ctx).Call(ctx, "list", nil)
+	})
+	shown := func(args string) string {
+		result, err := relay.Call(t.Context(), args)
+		return toolgate.Present(t.Context(), result, err).Text
+	}
+	assert.LessOrEqual(t, len(shown(`{"Own":true}`)), 2000)
+	assert.Equal(t, "7", shown(`{"Own":true,"_select":".id"}`))
+	assert.Equal(t, "8", shown(`{"Own":false,"_select":".id"}`))
 }
 
 func TestSecretsAreMaskedInOtherFormats(t *testing.T) {

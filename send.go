@@ -159,7 +159,7 @@ func (t *Tool) transmit(ctx context.Context, call *Call) (*Result, error) {
 		ctx = context.WithValue(ctx, reachKey{}, t.reach())
 	}
 	if t.relay != nil {
-		return t.relay(ctx, request.Body)
+		return t.pass(ctx, call, request.Body)
 	}
 	return t.deliver(ctx, request, view)
 }

@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/toolgate/toolgate"
 	"github.com/toolgate/toolgate/internal/rawjson"
@@ -68,7 +69,7 @@ func replyOf(hits []Hit, byMeaning bool) searchReply {
 		}
 	}
 	if left > 0 {
-		reply.Note += fmt.Sprintf("%d more did not fit in the reply or cannot be used.", left)
+		reply.Note = strings.TrimSpace(fmt.Sprintf("%s %d more did not fit in the reply or cannot be used.", reply.Note, left))
 	}
 	return reply
 }

@@ -68,6 +68,8 @@ func (m Masker) Knowing(secrets []string) Masker {
 			m.known = append(m.known, escaped, strings.ReplaceAll(escaped, "+", "%20"))
 		}
 	}
+	// Longest first: once a part of a secret is replaced, the rest of it is not found.
+	slices.SortFunc(m.known, func(a, b string) int { return len(b) - len(a) })
 	if len(m.known) >= many {
 		pairs := make([]string, 0, 2*len(m.known))
 		for _, secret := range m.known {
