@@ -2,7 +2,6 @@ package toolgate
 
 import (
 	"cmp"
-	"context"
 	"errors"
 	"fmt"
 	"maps"
@@ -12,7 +11,6 @@ import (
 	"golang.org/x/net/http/httpguts"
 
 	"github.com/toolgate/toolgate/internal/httpsend"
-	"github.com/toolgate/toolgate/internal/words"
 )
 
 // Account is one identity at an API, such as one customer. Its headers and pins
@@ -106,172 +104,10 @@ type AccountInfo struct {
 	Name string `json:"name,omitempty"`
 }
 
-// WithAccount returns the tool bound to one account, in place of any bound before.
-// If the tool has no such account, its calls fail.
-func (t *Tool) WithAccount(id string) *Tool {
-	bound := *t
-	bound.account, bound.bound = id, true
-	return &bound
+func (a *Account) pinNames() []string {
+	return slices.AppendSeq(slices.Collect(maps.Keys(a.Pin)), maps.Keys(a.Auth.Pin))
 }
 
-// Account returns the id of the account that the tool is bound to, if any.
-func (t *Tool) Account() string { return t.account }
-
-// BaseURL returns the one that is set for the tool's account, if that is listed, or
-// else for its source. It is empty where the document's own is used.
-func (t *Tool) BaseURL() string { return cmp.Or(t.source.accounts[t.account], t.source.base).BaseURL }
-
-// Accounts returns the listed accounts that a call to the tool could run as.
-func (t *Tool) Accounts() []AccountInfo { return t.firstAccounts(len(t.source.accountIDs)) }
-
-func (t *Tool) firstAccounts(most int) (accounts []AccountInfo) {
-	ids := []string{t.account}
-	if !t.bound {
-		ids = t.source.shortlist(append(slices.Clip(t.scopes), t.offeredOn))
-	}
-	for _, id := range ids {
-		if account := t.source.accounts[id]; account != nil && t.mayUse(id) {
-			if accounts = append(accounts, AccountInfo{ID: id, Name: account.Name}); len(accounts) == most {
-				break
-			}
-		}
-	}
-	return accounts
-}
-
-// shortlist returns listed ids, in order, among which are all that every scope has. It
-// saves a caller who has a few accounts from going through everyone's. A nil scope has all.
-func (s *source) shortlist(scopes []map[string]bool) []string {
-	const dearerToSort = 16
-	for _, scope := range scopes {
-		if scope != nil && len(scope) < len(s.accountIDs)/dearerToSort {
-			ids := slices.DeleteFunc(slices.Collect(maps.Keys(scope)), func(id string) bool { return s.accounts[id] == nil })
-			slices.SortFunc(ids, func(a, b string) int { return s.places[a] - s.places[b] })
-			return ids
-		}
-	}
-	return s.accountIDs
-}
-
-func (t *Tool) mayUse(id string) bool {
-	return t.inScope(id) && (t.offeredOn == nil || t.offeredOn[id])
-}
-
-func (t *Tool) inScope(id string) bool {
-	return !slices.ContainsFunc(t.scopes, func(scope map[string]bool) bool { return !scope[id] })
-}
-
-// mustNameAccount also counts the accounts that lack the tool: a call that was
-// meant for one of them must not run on the only one that has it.
-func (t *Tool) mustNameAccount() bool {
-	if t.bound {
-		return false
-	}
-	ids := t.source.shortlist(t.scopes)
-	first := slices.IndexFunc(ids, t.inScope)
-	return first >= 0 && slices.ContainsFunc(ids[first+1:], t.inScope)
-}
-
-func (t *Tool) usesAccounts() bool {
-	if t.over != nil {
-		return t.over.contains((*Tool).usesAccounts)
-	}
-	return t.source.hasAccounts()
-}
-
-func (t *Tool) accountIDs() (ids []string) {
-	for _, account := range t.Accounts() {
-		ids = append(ids, account.ID)
-	}
-	return ids
-}
-
-// CheckAccount reports why a call could not run as this account, or with none named
-// if id is empty. What only Settings.ResolveAccount could tell counts as right.
-func (t *Tool) CheckAccount(id string) error {
-	if id != "" {
-		if err := t.checkAccount(id); err != nil {
-			return err
-		}
-	}
-	if t.source.ResolveAccount != nil && (id != "" || t.bound || len(t.source.accounts) == 0) {
-		return nil
-	}
-	_, err := t.chooseAccount(context.Background(), id) // it has nothing to resolve
-	return err
-}
-
-// chooseAccount returns the account for a call in which the model asked for
-// the given one, or for none. It never guesses.
-func (t *Tool) chooseAccount(ctx context.Context, asked string) (*Account, error) {
-	switch {
-	case t.over != nil: // its binding is for the tools that it works on
-		return t.source.base, nil
-	case t.bound && (asked == "" || asked == t.account):
-		if t.account == "" {
-			return nil, errors.New("the tool is bound to an empty account id")
-		}
-		return t.findAccount(ctx, t.account)
-	case asked != "" && (t.bound || t.source.accounts[asked] == nil):
-		return nil, t.noSuchAccount(asked)
-	case asked != "" || len(t.source.accounts) == 0:
-		return t.findAccount(ctx, asked)
-	}
-	ids := t.accountIDs()
-	if len(ids) == 0 {
-		return nil, errors.New("none of its accounts may be used here")
-	}
-	if len(ids) > 1 {
-		return nil, fmt.Errorf("it can run on several accounts, so name one: %s", words.List(ids, 20))
-	}
-	if t.mustNameAccount() {
-		return nil, fmt.Errorf("of several accounts only %s has it, so name that one if it is meant", ids[0])
-	}
-	return t.findAccount(ctx, ids[0])
-}
-
-func (t *Tool) findAccount(ctx context.Context, id string) (*Account, error) {
-	s := t.source
-	switch {
-	case id == "" && !s.hasAccounts():
-		return s.base, nil
-	case id != "" && !t.mayUse(id):
-		return nil, t.noSuchAccount(id)
-	case s.accounts[id] != nil:
-		return s.accounts[id], nil
-	case s.ResolveAccount == nil:
-		return nil, t.noSuchAccount(id)
-	}
-	resolved, err := s.ResolveAccount(ctx, id)
-	if err != nil {
-		return nil, fmt.Errorf("resolving the account: %w", err)
-	}
-	switch resolved.ID = cmp.Or(resolved.ID, id); {
-	case resolved.ID == "" || id != "" && resolved.ID != id:
-		return nil, fmt.Errorf("asked for the account %q, ResolveAccount returned %q", id, resolved.ID)
-	case !t.mayUse(resolved.ID):
-		return nil, t.noSuchAccount(resolved.ID)
-	}
-	return resolved.over(s.base)
-}
-
-// noSuchAccount reads the same whether the account is missing or out of scope. It
-// suggests none: the id that is nearest to one customer's is another customer's.
-func (t *Tool) noSuchAccount(id string) error {
-	if t.source.accounts[id] != nil && t.inScope(id) && !t.mayUse(id) && (!t.bound || id == t.account) {
-		return fmt.Errorf("the account %q does not have it, or cannot be reached; do not use another in its place", id)
-	}
-	ids := t.accountIDs()
-	if len(ids) == 0 {
-		return fmt.Errorf("it has no account %q", id)
-	}
-	return fmt.Errorf("it has no account %q; use one of: %s", id, words.List(ids, 20))
-}
-
-type accountKey struct{}
-
-// AccountID returns, inside a transformer, the id of the call's account.
-func AccountID(ctx context.Context) string {
-	id, _ := ctx.Value(accountKey{}).(string)
-	return id
+func (a *Account) headerNames() []string {
+	return slices.AppendSeq(slices.Collect(maps.Keys(a.Headers)), maps.Keys(a.Auth.Headers))
 }

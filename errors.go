@@ -35,22 +35,6 @@ type Error struct {
 	Repeat bool
 }
 
-// Held is the cause of a call that has not been sent because it waits for a person,
-// or because one has asked for changes. Find it with errors.As.
-type Held struct {
-	Status   string `json:"status"` // PendingReview or ChangesRequested
-	ThreadID string `json:"thread_id"`
-	Message  string `json:"-"` // says what to do next
-}
-
-// The statuses of a held call.
-const (
-	PendingReview    = "pending_review"
-	ChangesRequested = "changes_requested"
-)
-
-func (h *Held) Error() string { return h.Message }
-
 func (e *Error) Error() string {
 	if e.Tool == "" {
 		return e.Err.Error()
@@ -66,6 +50,23 @@ func (e *Error) Error() string {
 }
 
 func (e *Error) Unwrap() error { return e.Err }
+
+// Held is the cause of a call that has not been sent because it waits for a person,
+// or because one has asked for changes; or of a workflow that has not ended. Find it with errors.As.
+type Held struct {
+	Status   string `json:"status"`
+	ThreadID string `json:"thread_id"`
+	Message  string `json:"-"` // says what to do next
+}
+
+// The statuses of a held call.
+const (
+	PendingReview    = "pending_review"
+	ChangesRequested = "changes_requested"
+	Unfinished       = "unfinished" // a workflow's run, which has begun
+)
+
+func (h *Held) Error() string { return h.Message }
 
 // OutcomeOf returns the outcome of the call that returned err.
 func OutcomeOf(err error) Outcome {

@@ -9,7 +9,6 @@ import (
 	"github.com/toolgate/toolgate/internal/rawjson"
 	"github.com/toolgate/toolgate/internal/schema"
 	"github.com/toolgate/toolgate/internal/upload"
-	"github.com/toolgate/toolgate/internal/words"
 )
 
 // layout relates the arguments that a caller gives to those that the action takes.
@@ -44,6 +43,22 @@ func (c *core) layout() (*layout, Input, error) {
 		l.offerUploads(c.source.folders.Offer(l.shownSchema(input.Schema)))
 	}
 	return l, input, nil
+}
+
+// offerUploads takes note of the files that can be named, if any. Where the arguments
+// themselves are a file's fields, its path is one more, and they become optional.
+func (l *layout) offerUploads(offer *upload.Offer) {
+	if l.uploads = offer; offer == nil {
+		return
+	}
+	root := rawjson.Trusted(offer.Schema)
+	if !root.Get("properties").Get(upload.PathField).Exists() || indexOfParam(l.shown, upload.PathField) >= 0 {
+		return
+	}
+	l.shown = append(slices.Clone(l.shown), Param{Name: upload.PathField, In: "body", Key: upload.PathField})
+	for i, p := range l.shown {
+		l.shown[i].Required = slices.Contains(root.Get("required").Texts(), p.Name)
+	}
 }
 
 // reshaped reports whether the caller's arguments differ from the action's.
@@ -121,74 +136,4 @@ func (t *Tool) accountProperty(l *layout) []schema.Property {
 	}
 	property = append(rawjson.AppendString(rawjson.AppendName(property, "description"), description), '}')
 	return []schema.Property{{Name: l.accountArgument(), Schema: property, Required: true}}
-}
-
-// checker is a layout with its validators, made on a tool's first call.
-type checker struct {
-	*layout
-	pinning
-	checkShown, checkMapped argumentCheck
-}
-
-type argumentCheck struct {
-	params    []Param
-	known     map[string]bool // their names
-	validator *schema.Validator
-}
-
-func newArgumentCheck(params []Param, validator *schema.Validator) argumentCheck {
-	return argumentCheck{params, setOf(paramNames(params)), validator}
-}
-
-func (c *core) compile() (*checker, error) {
-	if done := c.checker.Load(); done != nil {
-		return done, nil
-	}
-	l, input, err := c.layout()
-	if err != nil {
-		return nil, err
-	}
-	mapped, err := schema.Compile(schema.Edit(input.Schema, paramNames(l.fixed), nil))
-	shown := mapped
-	if err == nil && l.reshaped() {
-		shown, err = schema.Compile(l.shownSchema(input.Schema))
-	}
-	if err != nil {
-		return nil, fmt.Errorf("its schema cannot be used: %w", err)
-	}
-	for _, reason := range mapped.Loosened {
-		c.source.Logger.Debug("part of a schema is not enforced", "tool", c.name, "reason", reason)
-	}
-	done := &checker{l, c.source.pinning(l, input), newArgumentCheck(l.shown, shown), newArgumentCheck(l.mapped, mapped)}
-	c.checker.Store(done)
-	return done, nil
-}
-
-func (c argumentCheck) check(args rawjson.Value) error {
-	const mostProblems = 10
-	var problems []string
-	for name := range args.Members() {
-		if !c.known[name] {
-			if problems = append(problems, unknownArgument(name, paramNames(c.params))); len(problems) == mostProblems {
-				break
-			}
-		}
-	}
-	if err := c.validator.Validate(args); err != nil {
-		problems = append(problems, err.Error())
-	}
-	if problems != nil {
-		return invalid("%s", strings.Join(problems, "; "))
-	}
-	return nil
-}
-
-func unknownArgument(name string, known []string) string {
-	hint := words.Suggest(name, slices.Values(known))
-	if len(known) == 0 {
-		hint = " (there are none)"
-	} else if hint == "" {
-		hint = " (they are: " + words.List(known, 30) + ")"
-	}
-	return fmt.Sprintf("%q is not one of the arguments%s", words.Clip(name, 80), hint)
 }

@@ -86,14 +86,6 @@ func (t *Tool) Recall(call *Call, result *Result) *Result {
 	return &recalled
 }
 
-// checkAccount reports whether the tool's binding and scope allow a prepared call's account.
-func (t *Tool) checkAccount(id string) error {
-	if t.bound && t.over == nil && id != t.account || id == "" && t.source.hasAccounts() || id != "" && !t.mayUse(id) {
-		return t.noSuchAccount(id)
-	}
-	return nil
-}
-
 // Verify reports why [Tool.Send] would refuse a prepared call, and sends nothing.
 func (t *Tool) Verify(ctx context.Context, call *Call) error {
 	if _, _, err := t.verify(ctx, call); err != nil {
@@ -110,7 +102,7 @@ func (t *Tool) verify(ctx context.Context, call *Call) (*checker, *Account, erro
 	case call.Tool != t.name:
 		return nil, nil, fmt.Errorf("the call was prepared for %s", call.Tool)
 	}
-	if err := t.checkAccount(call.Account); err != nil {
+	if err := t.checkScope(call.Account); err != nil {
 		return nil, nil, err
 	}
 	c, err := t.compile()

@@ -237,7 +237,7 @@ func (s *Set) ToolFor(call *Call) (*Tool, error) {
 		}
 		return s.Tool(call.Tool)
 	}
-	if err := tool.checkAccount(call.Account); err != nil {
+	if err := tool.checkScope(call.Account); err != nil {
 		return nil, tool.notSent(err)
 	}
 	return tool, nil

@@ -3,7 +3,6 @@ package toolgate
 import (
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 
@@ -111,14 +110,6 @@ func (s *source) noteFixed(account *Account) {
 	for _, name := range account.headerNames() {
 		s.fixedHeaders[strings.ToLower(name)] = true
 	}
-}
-
-func (a *Account) pinNames() []string {
-	return slices.AppendSeq(slices.Collect(maps.Keys(a.Pin)), maps.Keys(a.Auth.Pin))
-}
-
-func (a *Account) headerNames() []string {
-	return slices.AppendSeq(slices.Collect(maps.Keys(a.Headers)), maps.Keys(a.Auth.Headers))
 }
 
 func (s *source) hasAccounts() bool { return len(s.accounts) > 0 || s.ResolveAccount != nil }

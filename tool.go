@@ -84,13 +84,6 @@ func (t *Tool) InputSchema() (json.RawMessage, error) {
 	return layout.shownSchema(input.Schema, t.accountProperty(layout)...), nil
 }
 
-// ModelSchema returns InputSchema within Limits.ModelSchema: deeper parts fold
-// into described, open objects. Calls are still validated against all of it.
-func (t *Tool) ModelSchema() (json.RawMessage, error) {
-	whole, err := t.InputSchema()
-	return schema.Fold(whole, t.source.Limits.ModelSchema), err
-}
-
 // ReplySchema returns the JSON Schema of a successful reply's body, or nil if
 // none is documented. Replies are never checked against it.
 func (t *Tool) ReplySchema() json.RawMessage { return t.action.ReplySchema() }
@@ -141,8 +134,8 @@ func (t *Tool) Check() error {
 	return nil
 }
 
-// Call prepares and sends a call. args is a json.RawMessage, or any value that
-// encodes as a JSON object; nil means no arguments. Any error is an [*Error].
+// Call prepares and sends a call. args is JSON text, as a string or bytes, or any other
+// value that encodes as an object; nil means no arguments. Any error is an [*Error].
 func (t *Tool) Call(ctx context.Context, args any) (*Result, error) {
 	call, err := t.Prepare(ctx, args)
 	if err != nil {

@@ -9,7 +9,6 @@ import (
 	"slices"
 
 	"github.com/toolgate/toolgate/internal/rawjson"
-	"github.com/toolgate/toolgate/internal/upload"
 )
 
 // Transformer derives several of a tool's arguments from one that the model gives
@@ -81,22 +80,6 @@ func (t Transformer) reshape(tool string, shown, mapped []Param) (reshaped []Par
 		}
 	}
 	return append(reshaped, source), true
-}
-
-// offerUploads takes note of the files that can be named, if any. Where the arguments
-// themselves are a file's fields, its path is one more, and they become optional.
-func (l *layout) offerUploads(offer *upload.Offer) {
-	if l.uploads = offer; offer == nil {
-		return
-	}
-	root := rawjson.Trusted(offer.Schema)
-	if !root.Get("properties").Get(upload.PathField).Exists() || indexOfParam(l.shown, upload.PathField) >= 0 {
-		return
-	}
-	l.shown = append(slices.Clone(l.shown), Param{Name: upload.PathField, In: "body", Key: upload.PathField})
-	for i, p := range l.shown {
-		l.shown[i].Required = slices.Contains(root.Get("required").Texts(), p.Name)
-	}
 }
 
 // transform turns the caller's arguments into the action's. A source that is also

@@ -50,7 +50,7 @@ type Options struct {
 	// Progress is called, by Open, each time a source has loaded or failed.
 	Progress func(done, total int)
 
-	// Changed is called whenever the tools change after Open has returned.
+	// Changed is called whenever the tools change after Open has returned, perhaps concurrently.
 	Changed func()
 
 	// Logger hears of sources that go down and come back. The default is slog.Default().

@@ -3,6 +3,7 @@
 package search
 
 import (
+	"cmp"
 	"iter"
 	"math"
 	"net/http"
@@ -183,7 +184,7 @@ func (r *reader) read(e *entry) (tokens []token, api string) {
 	if named := r.addDistinct(nil, inName, name); len(e.title) == 0 {
 		e.title = named
 	}
-	r.add(inProvider, providerName(tool, doc.API))
+	r.add(inProvider, cmp.Or(tool.Provider(), doc.API))
 	for _, tag := range doc.Tags {
 		r.add(inTags, tag)
 	}
@@ -197,13 +198,6 @@ func (r *reader) read(e *entry) (tokens []token, api string) {
 	tokens = slices.Clone(r.tokens)
 	slices.Sort(tokens)
 	return tokens, doc.API
-}
-
-func providerName(tool *toolgate.Tool, api string) string {
-	if tool.Provider() != "" {
-		return tool.Provider()
-	}
-	return api
 }
 
 func firstSentence(text string) (first, rest string) {
@@ -270,7 +264,7 @@ func intentOf(tool *toolgate.Tool, summary, name string) intent {
 func (x *Index) nameProviders(apis []string, r *reader) {
 	known := map[string]int32{}
 	for i := range x.entries {
-		name := providerName(x.entries[i].tool, apis[i])
+		name := cmp.Or(x.entries[i].tool.Provider(), apis[i])
 		id, seen := known[name]
 		if !seen {
 			id = int32(len(x.providers))

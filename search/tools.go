@@ -67,7 +67,7 @@ func describe(scope *toolgate.Set) (o overview) {
 			continue
 		}
 		described[tool.Provider()] = true
-		if name := providerName(tool, tool.Doc().API); name != "" && !providers[name] {
+		if name := cmp.Or(tool.Provider(), tool.Doc().API); name != "" && !providers[name] {
 			providers[name], o.providers = true, append(o.providers, words.Clip(name, 60))
 		}
 	}

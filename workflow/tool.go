@@ -116,11 +116,8 @@ func (r *Runner) answer(ctx context.Context, agent Agent, id string, forPeople t
 	return nil, &toolgate.Error{Outcome: outcome, Err: fmt.Errorf("its run %s ended as %s:\n%s", id, run.Status, r.Explain(ctx, run))}
 }
 
-// Unfinished is the Status of a [toolgate.Held] for a run that waits for no reviewer.
-const Unfinished = "unfinished"
-
 func (r *Runner) unfinished(ctx context.Context, agent Agent, run *runs.Run) *toolgate.Held {
-	held := &toolgate.Held{Status: Unfinished, ThreadID: run.ID}
+	held := &toolgate.Held{Status: toolgate.Unfinished, ThreadID: run.ID}
 	held.Message = fmt.Sprintf("The run %s has begun and is %s. Do not start it again: get its outcome with resume_call, giving that id as thread_id.\n%s",
 		run.ID, run.Status, r.Explain(ctx, run))
 	threads, _ := store.Column[string](r.db.Read(ctx), `SELECT thread FROM run_items WHERE run = $1 AND status = 'held' ORDER BY step, item LIMIT 1`, run.ID) // it is told the rest

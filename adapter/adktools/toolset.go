@@ -130,7 +130,7 @@ func (t *ownTool) Run(ctx agent.Context, args any) (map[string]any, error) {
 	return s.answer(ctx, s.set, func(place dialect.Place) dialect.Result {
 		result := s.box.RunOne(ctx, place, genaiwire.Call(t.Name(), args))
 		if result.Held != nil && slices.Contains(s.options.Workflows, s.set.Lookup(t.Name())) {
-			result.Held = &toolgate.Held{Status: unfinished, ThreadID: result.Held.ThreadID}
+			result.Held = &toolgate.Held{Status: toolgate.Unfinished, ThreadID: result.Held.ThreadID} // see resumeRun
 		}
 		return result
 	})

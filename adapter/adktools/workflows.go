@@ -22,14 +22,12 @@ func (o Options) protect(tools *toolgate.Set) (*toolgate.Set, error) {
 	return offered.Add(o.Guard.ResumeTool(tools, resumers...))
 }
 
+// resumeRun marks a workflow that waits as unfinished, so that it does not pause the agent as a
+// held call does: it may hold many calls, and a "no" could not take back its finished steps.
 func (o Options) resumeRun(ctx context.Context, tools *toolgate.Set, id string, revised bool) (*toolgate.Result, error) {
 	result, err := o.Resumer(ctx, tools, id, revised)
 	if held, ok := errors.AsType[*toolgate.Held](err); ok {
-		held.Status = unfinished
+		held.Status = toolgate.Unfinished
 	}
 	return result, err
 }
-
-// unfinished is the status of a workflow that waits. It does not pause the agent, as a held call
-// does: it may hold many calls, and a "no" could not take back its finished steps.
-const unfinished = "unfinished"

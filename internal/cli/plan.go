@@ -125,7 +125,7 @@ func (f *planFlags) request(goal string) (r planner.Request, err error) {
 	}
 	r.Scope = strings.Join(scope, ", ")
 	if url, key := os.Getenv("OPENAI_BASE_URL"), os.Getenv("OPENAI_API_KEY"); f.model != "" && url+key != "" {
-		if r.Model, err = dialect.Compatible(cmp.Or(url, "https://api.openai.com/v1"), f.model, key); err != nil {
+		if r.Model, err = dialect.OpenAIModel(cmp.Or(url, "https://api.openai.com/v1"), f.model, key); err != nil {
 			return r, fmt.Errorf("OPENAI_BASE_URL or OPENAI_API_KEY: %w", err)
 		}
 	}

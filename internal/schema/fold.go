@@ -125,28 +125,6 @@ func (f *folder) write(dst []byte, p *part) []byte {
 	return append(dst, '}')
 }
 
-// AppendHeld appends the value of a keyword, with each schema in it written by write.
-func AppendHeld(dst []byte, keyword string, value rawjson.Value, write func([]byte, rawjson.Value) []byte) []byte {
-	switch Holds(keyword) {
-	case HoldsOne:
-		return write(dst, value)
-	case HoldsList:
-		dst = append(dst, '[')
-		for item := range value.Items() {
-			dst = write(rawjson.AppendComma(dst), item)
-		}
-		return append(dst, ']')
-	case HoldsMap:
-		dst = append(dst, '{')
-		for name, member := range value.Members() {
-			dst = write(rawjson.AppendName(dst, name), member)
-		}
-		return append(dst, '}')
-	default:
-		return value.Append(dst)
-	}
-}
-
 func (f *folder) writeStub(dst []byte, schema rawjson.Value) []byte {
 	if len(schema.Raw()) <= f.described/2 && !strings.Contains(schema.Raw(), `"$ref"`) {
 		return schema.Append(dst) // no longer than its stub

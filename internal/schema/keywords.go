@@ -49,6 +49,28 @@ func held(keyword string, value rawjson.Value) iter.Seq[rawjson.Value] {
 	}
 }
 
+// AppendHeld appends the value of a keyword, with each schema in it written by write.
+func AppendHeld(dst []byte, keyword string, value rawjson.Value, write func([]byte, rawjson.Value) []byte) []byte {
+	switch Holds(keyword) {
+	case HoldsOne:
+		return write(dst, value)
+	case HoldsList:
+		dst = append(dst, '[')
+		for item := range value.Items() {
+			dst = write(rawjson.AppendComma(dst), item)
+		}
+		return append(dst, ']')
+	case HoldsMap:
+		dst = append(dst, '{')
+		for name, member := range value.Members() {
+			dst = write(rawjson.AppendName(dst, name), member)
+		}
+		return append(dst, '}')
+	default:
+		return value.Append(dst)
+	}
+}
+
 // Steps splits the JSON pointer in a URL's fragment, such as "/a~1b/c%20d".
 func Steps(fragment string) []string {
 	steps := strings.Split(fragment, "/")[1:]

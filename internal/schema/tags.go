@@ -16,19 +16,13 @@ func checkTagsFirst(s *jsonschema.Schema, seen map[*jsonschema.Schema]bool) {
 		return
 	}
 	seen[s] = true
-	branches := slices.Concat(s.OneOf, s.AnyOf)
-	for _, branch := range branches {
+	for _, branch := range slices.Concat(s.OneOf, s.AnyOf) {
 		found := tags{}
 		if found.gather(branch, map[*jsonschema.Schema]bool{}); len(found) > 0 && branch.Format == nil {
 			branch.Format = &jsonschema.Format{Validate: found.check} // the one hook that ends a schema's check early
 		}
 	}
-	additional, _ := s.AdditionalProperties.(*jsonschema.Schema)
-	items, _ := s.Items.(*jsonschema.Schema)
-	for _, inner := range slices.Concat(
-		branches, s.AllOf, s.PrefixItems, []*jsonschema.Schema{s.Ref, s.Items2020, s.Then, s.Else, items, additional},
-		slices.Collect(maps.Values(s.Properties)), slices.Collect(maps.Values(s.PatternProperties)),
-	) {
+	for _, inner := range subschemas(s) {
 		checkTagsFirst(inner, seen)
 	}
 }

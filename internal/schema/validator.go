@@ -1,5 +1,6 @@
 // Package schema works on JSON Schema 2020-12: it validates with errors that a
-// model can act on, edits a tool's arguments, and folds a schema to a budget.
+// model can act on, edits a tool's arguments, makes examples, ports and folds a schema
+// for a model API, and tells what a value will be like before it exists.
 package schema
 
 import (

@@ -19,7 +19,7 @@ func ExamplePlan() {
 	if err != nil {
 		log.Fatal(err)
 	}
-	model, err := dialect.Compatible(os.Getenv("OPENAI_BASE_URL"), os.Getenv("MODEL"), os.Getenv("OPENAI_API_KEY"))
+	model, err := dialect.OpenAIModel(os.Getenv("OPENAI_BASE_URL"), os.Getenv("MODEL"), os.Getenv("OPENAI_API_KEY"))
 	if err != nil {
 		log.Fatal(err)
 	}

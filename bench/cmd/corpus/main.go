@@ -25,6 +25,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/toolgate/toolgate"
+	"github.com/toolgate/toolgate/internal/schema"
 	"github.com/toolgate/toolgate/openapi"
 	"github.com/toolgate/toolgate/search"
 )
@@ -111,7 +112,7 @@ func (t *tally) check(path string) error {
 		if err := tool.Check(); err != nil {
 			t.fault(path, err)
 		}
-		if folded, _ := tool.ModelSchema(); len(folded) > 32<<10 { // Check has reported any error
+		if whole, _ := tool.InputSchema(); len(schema.Fold(whole, tool.Limits().ModelSchema)) > 32<<10 { // Check has reported any error
 			t.fault(path, tool.Name()+" is over the schema budget")
 		}
 	}

@@ -13,9 +13,9 @@ import (
 	"github.com/toolgate/toolgate/internal/words"
 )
 
-// Compatible returns a Model for an endpoint that speaks OpenAI's chat completions
+// OpenAIModel returns a Model for an endpoint that speaks OpenAI's chat completions
 // API. baseURL is the part before /chat/completions; key may be empty.
-func Compatible(baseURL, model, key string) (Model, error) {
+func OpenAIModel(baseURL, model, key string) (Model, error) {
 	if baseURL == "" || model == "" {
 		return nil, errors.New("a model needs a URL and a name")
 	}
@@ -23,16 +23,16 @@ func Compatible(baseURL, model, key string) (Model, error) {
 	if err != nil {
 		return nil, err
 	}
-	return compatibleModel{tool, model}, nil
+	return openAIModel{tool, model}, nil
 }
 
-type compatibleModel struct {
+type openAIModel struct {
 	tool *toolgate.Tool
 	name string
 }
 
 // Reply sends no temperature or token limit: endpoints differ in which they refuse.
-func (m compatibleModel) Reply(ctx context.Context, conversation Conversation) (string, error) {
+func (m openAIModel) Reply(ctx context.Context, conversation Conversation) (string, error) {
 	var messages []map[string]string
 	if conversation.System != "" {
 		messages = append(messages, map[string]string{"role": "system", "content": conversation.System})

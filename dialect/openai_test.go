@@ -11,7 +11,7 @@ import (
 	"github.com/toolgate/toolgate/internal/apitest"
 )
 
-func TestCompatible(t *testing.T) {
+func TestOpenAIModel(t *testing.T) {
 	const key = "sk-a-key-of-some-length"
 	for _, c := range []struct {
 		status            int
@@ -27,7 +27,7 @@ func TestCompatible(t *testing.T) {
 		{401, `{"error": {"message": "Incorrect API key: ` + key + `"}}`, "", "Incorrect API key: [redacted]"},
 	} {
 		api := apitest.New(t, apitest.JSON(c.status, c.body))
-		model, err := dialect.Compatible(api.URL+"/v1/", "m", key)
+		model, err := dialect.OpenAIModel(api.URL+"/v1/", "m", key)
 		require.NoError(t, err)
 		text, err := model.Reply(t.Context(), dialect.Conversation{System: "s", Turns: []string{"a", "b", "c"}})
 		assert.Equal(t, c.text, text)
