@@ -30,7 +30,7 @@ func TestALargeSchemaMeansWhatASmallOneDoes(t *testing.T) {
 		large, err := Compile(padded(schema, manyParts))
 		require.NoError(t, err)
 		require.NoError(t, large.Validate(rawjson.Trusted([]byte(`{"id":1}`))))
-		for _, value := range []string{`{"id":"x","a/b~ %":1,"nxet":1}`, `{"id":1,"next":{"next":{"nmae":1}}}`} {
+		for _, value := range []string{`{"id":"x","a/b~ %":1,"nxet":1}`, `{"id":1,"next":{"next":{"naem":1}}}`} {
 			want := small.Validate(rawjson.Trusted([]byte(value)))
 			require.Error(t, want)
 			require.EqualError(t, large.Validate(rawjson.Trusted([]byte(value))), want.Error())
