@@ -123,7 +123,7 @@ func TestADKWithdrawsACallOnNo(t *testing.T) {
 	o.decide(pause.ThreadID, gate.Approved)
 	assert.Contains(t, a.answer(m, adktools.Resume(pause)), "withdrawn")
 	_, err := o.guard.Resume(t.Context(), o.tools, pause.ThreadID)
-	require.ErrorIs(t, err, guard.ErrRefused)
+	require.ErrorIs(t, err, toolgate.ErrRefused)
 	m.Then(modeltest.Do("execute_action", refundAction))
 	assert.NotEqual(t, pause.ThreadID, a.say("Do it after all.")[0].ThreadID)
 	assert.Zero(t, o.refunded())

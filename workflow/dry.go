@@ -97,7 +97,7 @@ func DryRun(ctx context.Context, agent Agent, p *plan.Plan, input json.RawMessag
 
 func (a Agent) sendIfRead(ctx context.Context, tool *toolgate.Tool, call *toolgate.Call, step ledger.Step) (*toolgate.Result, error) {
 	if a.Guard != nil && step.Once != "" {
-		if saved, err := a.Guard.Steps().Claimed(ctx, tool, call, step); saved != nil || err != nil {
+		if saved, err := a.steps().Claimed(ctx, tool, call, step); saved != nil || err != nil {
 			return saved, err
 		}
 	}

@@ -152,7 +152,7 @@ func (c *stepCaller) result(outcomes []outcome) (result json.RawMessage, masked 
 func (s *stage) send(ctx context.Context, tool *toolgate.Tool, call *toolgate.Call, place ledger.Step) (*toolgate.Result, error) {
 	place.Run, place.Owner = s.id, s.owner
 	place.Workflow, place.Unasked = s.plan.Key, s.terms.Grants[s.step.ID].Unasked
-	return s.agent.Guard.Steps().Send(ctx, tool, call, place)
+	return s.agent.steps().Send(ctx, tool, call, place)
 }
 
 // try is the work of one DBOS step.

@@ -18,6 +18,7 @@ import (
 
 	"github.com/toolgate/toolgate"
 	"github.com/toolgate/toolgate/gate/guard"
+	"github.com/toolgate/toolgate/internal/ledger"
 	"github.com/toolgate/toolgate/internal/store"
 	"github.com/toolgate/toolgate/workflow/plan"
 	"github.com/toolgate/toolgate/workflow/runs"
@@ -45,6 +46,8 @@ type Agent struct {
 }
 
 func (a Agent) name() string { return a.Guard.Options().Agent }
+
+func (a Agent) steps() ledger.Steps { return ledger.StepsOf(a.Guard) }
 
 // Request asks for a run.
 type Request struct {

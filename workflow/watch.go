@@ -120,7 +120,7 @@ func (w *watcher) look(ctx context.Context) {
 		return // a failure is tried again
 	}
 	var calls []string
-	for thread := range w.agent.Guard.Steps().Approvals(ctx) {
+	for thread := range w.agent.steps().Approvals(ctx) {
 		own, _ := store.Column[string](w.db.Read(ctx), `SELECT waits_on FROM run_items WHERE thread = $1 AND status = 'held'`, thread) // a failure is tried again
 		calls = append(calls, own...)
 	}
@@ -154,7 +154,7 @@ func (w *watcher) goOn(ctx context.Context, held bool) bool {
 		own := item.Status == runs.Held
 		if err == nil && (held || !own) {
 			var changed bool
-			if changed, err = w.agent.Guard.Steps().Changed(ctx, ledger.Waiting{Key: item.WaitsOn, Thread: item.Thread, Unknown: item.Status == runs.Unknown}, own); changed {
+			if changed, err = w.agent.steps().Changed(ctx, ledger.Waiting{Key: item.WaitsOn, Thread: item.Thread, Unknown: item.Status == runs.Unknown}, own); changed {
 				calls = append(calls, item.WaitsOn)
 			}
 		}

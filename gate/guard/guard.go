@@ -61,6 +61,7 @@ type Guard struct {
 	options  Options
 	unlisted atomic.Bool // the gate cannot list its unspent approvals
 	*keeper
+	door
 }
 
 // keeper is what the guards of one process share.
@@ -75,9 +76,6 @@ type keeper struct {
 
 	clientPatience time.Duration
 }
-
-// ErrRefused is the cause of a call that the gate or a reviewer turned down.
-var ErrRefused = toolgate.ErrRefused
 
 // Open opens the store. ctx bounds only the opening.
 func Open(ctx context.Context, options Options) (*Guard, error) {
@@ -106,7 +104,9 @@ func (g *Guard) For(options Options) *Guard {
 	if options.Insist == nil {
 		options.Insist = options.Ask
 	}
-	return &Guard{options: options, keeper: g.keeper}
+	other := &Guard{options: options, keeper: g.keeper}
+	other.door = ledger.DoorTo(steps{other})
+	return other
 }
 
 // Options returns the guard's options, with their defaults filled in.

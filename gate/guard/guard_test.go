@@ -53,12 +53,12 @@ func TestNoSourceSendsWithoutPermission(t *testing.T) {
 		for name, source := range w.sources() {
 			tools, before := g.Protect(source), len(w.sent())
 			_, err := tools.Call(ctx, "refund", tooMuch)
-			require.ErrorIs(w, err, guard.ErrRefused, name)
+			require.ErrorIs(w, err, toolgate.ErrRefused, name)
 
 			rejected := w.held(tools.Call(ctx, "refund", large)).ThreadID
 			w.decide(rejected, gate.Rejected, "")
 			_, err = g.Resume(ctx, tools, rejected)
-			require.ErrorIs(w, err, guard.ErrRefused, name)
+			require.ErrorIs(w, err, toolgate.ErrRefused, name)
 
 			thread := w.held(tools.Call(ctx, "refund", "{ \"amount\" :\n250 }")).ThreadID
 			assert.Equal(w, toolgate.PendingReview, w.held(g.Resume(ctx, tools, thread)).Status)
@@ -257,7 +257,7 @@ func TestARuleHoldsHoweverTheCallCame(t *testing.T) {
 		} {
 			before := len(w.sent())
 			_, err := route.call(20000)
-			require.ErrorIs(w, err, guard.ErrRefused, name)
+			require.ErrorIs(w, err, toolgate.ErrRefused, name)
 			thread := w.held(route.call(300)).ThreadID
 			shown := w.thread(thread)
 			assert.Equal(w, "refund", shown.ToolName, name)
@@ -344,11 +344,11 @@ func TestTheGuardsRefusalSaysWhyAndWhatNext(t *testing.T) {
 		w.decide(thread, gate.Rejected, "Fraud.")
 		for range 2 {
 			_, err := g.Resume(w.Context(), tools, thread)
-			require.ErrorIs(w, err, guard.ErrRefused)
+			require.ErrorIs(w, err, toolgate.ErrRefused)
 			assert.Regexp(w, `refund was not sent: .*"Fraud\." Do not repeat it`, w.show(nil, err).Text)
 		}
 		_, err := tools.Call(w.Context(), "refund", map[string]any{"amount": 250, "note": strings.Repeat("x", gate.MaxBody/2)})
-		require.ErrorIs(w, err, guard.ErrRefused)
+		require.ErrorIs(w, err, toolgate.ErrRefused)
 		assert.Empty(w, w.sent())
 	})
 }
@@ -383,7 +383,7 @@ func TestARequestThatTheGateCannotTakeDoesNotLinger(t *testing.T) {
 	everywhere(t, func(w *world) {
 		tools := w.open().Protect(w.tools)
 		_, err := tools.Call(guard.WithTask(w.Context(), strings.Repeat("x", 500)), "refund", large)
-		require.ErrorIs(w, err, guard.ErrRefused)
+		require.ErrorIs(w, err, toolgate.ErrRefused)
 		thread := w.held(tools.Call(guard.WithTask(w.Context(), "order-1"), "refund", large)).ThreadID
 		assert.Equal(w, "order-1", w.thread(thread).TaskID)
 	})

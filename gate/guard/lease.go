@@ -10,7 +10,7 @@ import (
 )
 
 // A lease tells a call that is in flight from one whose process has died. It is not
-// what keeps a call from being sent twice: the gate's token and record.Leaving are.
+// what keeps a call from being sent twice: the gate's token and the record's Leaving are.
 const (
 	leaseTime  = 10 * time.Second
 	renewal    = leaseTime / 5

@@ -95,7 +95,7 @@ func TestDeadThreadsEndTheirCallsEvenWithoutTheTool(t *testing.T) {
 		w.eventually(func() bool { return w.count("held = 1") == 0 })
 		for _, thread := range threads {
 			_, err := g.Resume(w.Context(), w.tools, thread)
-			require.ErrorIs(w, err, guard.ErrRefused)
+			require.ErrorIs(w, err, toolgate.ErrRefused)
 		}
 		assert.Empty(w, w.sent())
 	})
@@ -214,7 +214,7 @@ func TestAnApprovalIsForOneAccountAndBaseURL(t *testing.T) {
 		w.approve(us)
 		w.tamper(us, `"account":"us"`, `"account":"eu"`)
 		_, err := g.Resume(ctx, tools, us)
-		require.ErrorIs(w, err, guard.ErrRefused)
+		require.ErrorIs(w, err, toolgate.ErrRefused)
 
 		settings.BaseURL = w.apiURL + "/live"
 		moved := g.Protect(w.load(settings))
@@ -287,7 +287,7 @@ func TestARevisionIsReviewedAndIsWhatIsSent(t *testing.T) {
 		assert.Equal(w, []string{small}, w.sent())
 
 		_, err = g.Revise(ctx, w.tools, w.hold(g, large), tooMuch)
-		require.ErrorIs(w, err, guard.ErrRefused)
+		require.ErrorIs(w, err, toolgate.ErrRefused)
 		assert.Len(w, w.sent(), 1)
 	})
 }

@@ -22,9 +22,9 @@ type passing struct{ error }
 
 func (p passing) Unwrap() []error { return []error{p.error, ledger.ErrTryLater} }
 
-// Steps is for package workflow.
-func (g *Guard) Steps() ledger.Steps { return steps{g} }
+type door = ledger.Door
 
+// steps implements [ledger.Steps].
 type steps struct{ *Guard }
 
 func (g steps) Approvals(ctx context.Context) iter.Seq[string] { return g.approvals(ctx) }
@@ -181,7 +181,7 @@ func (s *stepping) send(ctx context.Context, r *ledger.Entry) error {
 	stillRunning := again && failure != nil && failure.Reply != nil && failure.Reply.Status == http.StatusConflict
 	switch {
 	case err == nil:
-		r.End(&ledger.Answer{Outcome: toolgate.Succeeded, Reply: ledger.KeptReply(s.Keep(r.Call, reply))})
+		r.End(&ledger.Answer{Outcome: toolgate.Succeeded, Reply: &ledger.Reply{Body: s.Keep(r.Call, reply)}})
 	case passes(r.Call, err) && r.Leaving && !again:
 		return s.retract(ctx, r, err)
 	case passes(r.Call, err) || stillRunning:

@@ -11,7 +11,7 @@ import (
 )
 
 // Withdraw ends a held call for good: it is never sent, whatever a reviewer decides later.
-// It returns what Resume will from now on: an error that wraps ErrRefused, or the call's
+// It returns what Resume will from now on: an error that wraps [toolgate.ErrRefused], or the call's
 // own answer if it had already left.
 func (g *Guard) Withdraw(ctx context.Context, tools *toolgate.Set, thread string) (*toolgate.Result, error) {
 	if !g.enter() {

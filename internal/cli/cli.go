@@ -51,7 +51,7 @@ func exitStatus(err error) int {
 		return exitWaiting
 	}
 	_, begun := errors.AsType[failure](err)
-	begun = begun || errors.Is(err, guard.ErrRefused) || errors.Is(err, guard.ErrGateUnavailable)
+	begun = begun || errors.Is(err, toolgate.ErrRefused) || errors.Is(err, guard.ErrGateUnavailable)
 	if call, ok := errors.AsType[*toolgate.Error](err); begun || ok && call.Outcome != toolgate.NotSent || errors.Is(err, toolgate.ErrUnreachable) {
 		return exitFailed
 	}

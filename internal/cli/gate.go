@@ -17,6 +17,7 @@ import (
 	"github.com/toolgate/toolgate/gate"
 	"github.com/toolgate/toolgate/gate/server"
 	"github.com/toolgate/toolgate/internal/config"
+	"github.com/toolgate/toolgate/internal/home"
 	"github.com/toolgate/toolgate/internal/store"
 )
 
@@ -53,8 +54,8 @@ func (f *storeFlag) location() (string, error) {
 	if location := cmp.Or(string(*f), os.Getenv("TOOLGATE_STORE")); location != "" {
 		return location, nil
 	}
-	home, err := config.Home()
-	return filepath.Join(home, "toolgate.db"), err
+	dir, err := home.Dir()
+	return filepath.Join(dir, "toolgate.db"), err
 }
 
 // existing is location for a command that makes no store: a mistyped name must not read as an empty record.

@@ -157,14 +157,11 @@ func (f *File) Embedder() (search.Embedder, error) {
 	return embedder, f.errorAt(err, "search", "embeddings")
 }
 
-// Home returns the folder of toolgate's state, which may not exist yet.
-func Home() (string, error) { return home.Dir() }
-
 // CacheDir returns the folder for one kind of cached thing, or nothing if there is no home.
 func CacheDir(kind string) string {
-	home, err := Home()
+	dir, err := home.Dir()
 	if err != nil {
 		return ""
 	}
-	return filepath.Join(home, "cache", kind)
+	return filepath.Join(dir, "cache", kind)
 }

@@ -87,7 +87,7 @@ func Resolve(tx *store.Tx, key string, kept json.RawMessage, mayRetry func(sende
 		tx.Exec(`DELETE FROM run_calls WHERE id = $1`, key)
 		return true, nil
 	}
-	r.End(&Answer{Outcome: toolgate.Succeeded, Reply: KeptReply(kept)})
+	r.End(&Answer{Outcome: toolgate.Succeeded, Reply: &Reply{Body: kept}})
 	return true, r.Update(tx)
 }
 

@@ -133,6 +133,3 @@ type Revision struct {
 	// Encoded is where the tool's schema has a file that goes out inside JSON.
 	Encoded []upload.Place `json:"encoded,omitempty"`
 }
-
-// KeptReply is the reply of a step, of which only [Step.Keep]'s part is stored.
-func KeptReply(body json.RawMessage) *Reply { return &Reply{Body: body} }

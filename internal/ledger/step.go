@@ -28,6 +28,17 @@ type Steps interface {
 	Approvals(ctx context.Context) iter.Seq[string]
 }
 
+// Door is embedded in a guard. It gives runs the guard's Steps, and adds nothing to its public methods.
+type Door struct{ steps Steps }
+
+// DoorTo returns the door to steps.
+func DoorTo(steps Steps) Door { return Door{steps} }
+
+func (d Door) open() Steps { return d.steps }
+
+// StepsOf returns those of a guard.
+func StepsOf(guard interface{ open() Steps }) Steps { return guard.open() }
+
 // Step places a call in a run. Such a call is known by its key and not by its arguments,
 // its record lasts as long as the run, and nobody but the run's owner can send it.
 type Step struct {

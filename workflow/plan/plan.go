@@ -148,9 +148,6 @@ func appendInOrder(out []byte, object rawjson.Value, keys []string) []byte {
 	return append(out, '}')
 }
 
-// Step returns the step with this id, or nil.
-func (p *Plan) Step(id string) *Step { return p.byID[id] }
-
 // InputSchema returns the JSON Schema of a run's input, which is that of an object.
 func (p *Plan) InputSchema() json.RawMessage { return p.inputs.Append(nil) }
 
