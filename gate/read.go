@@ -9,6 +9,8 @@ import (
 	"net/url"
 	"strconv"
 	"time"
+
+	"github.com/toolgate/toolgate/internal/pause"
 )
 
 const (
@@ -64,7 +66,7 @@ func (c *Client) PollDecision(ctx context.Context, query Query) (*Decision, erro
 		ctx, cancel = context.WithTimeout(ctx, defaultPatience)
 		defer cancel()
 	}
-	for pause := time.Second; ; pause = min(pause*3/2, slowestPoll) {
+	for interval := time.Second; ; interval = min(interval*3/2, slowestPoll) {
 		asked := time.Now()
 		decision, err := c.read(ctx, query, longPoll)
 		switch {
@@ -75,7 +77,7 @@ func (c *Client) PollDecision(ctx context.Context, query Query) (*Decision, erro
 		case !transient(err):
 			return nil, &WaitError{query.ThreadID, err}
 		}
-		if !sleep(ctx, pause-time.Since(asked)) {
+		if !pause.For(ctx, interval-time.Since(asked)) {
 			if err != nil && !errors.Is(err, ctx.Err()) {
 				return nil, &WaitError{query.ThreadID, fmt.Errorf("%w; the last try met: %w", ctx.Err(), err)}
 			}

@@ -18,6 +18,7 @@ import (
 	"golang.org/x/net/http/httpguts"
 
 	"github.com/toolgate/toolgate/internal/httpsend"
+	"github.com/toolgate/toolgate/internal/pause"
 	"github.com/toolgate/toolgate/internal/rawjson"
 	"github.com/toolgate/toolgate/internal/shape"
 	"github.com/toolgate/toolgate/internal/words"
@@ -119,7 +120,7 @@ func (t transport) do(ctx context.Context, e exchange, reply any) error {
 		refusal, _ := errors.AsType[*Error](err)
 		throttled := refusal != nil && refusal.Status == http.StatusTooManyRequests
 		again := e.retries == always && transient(err) || e.retries == whenThrottled && throttled
-		if !again || attempt == maxAttempts || asked > longestWait || !sleep(ctx, max(asked, pauses.NextBackOff())) {
+		if !again || attempt == maxAttempts || asked > longestWait || !pause.For(ctx, max(asked, pauses.NextBackOff())) {
 			return err
 		}
 	}
@@ -191,14 +192,4 @@ func appendEssentials(dst []byte, object rawjson.Value) []byte {
 		}
 	}
 	return append(dst, '}')
-}
-
-// sleep reports whether the time passed before ctx ended.
-func sleep(ctx context.Context, duration time.Duration) bool {
-	select {
-	case <-time.After(duration):
-		return ctx.Err() == nil
-	case <-ctx.Done():
-		return false
-	}
 }

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/toolgate/toolgate/internal/ledger"
+	"github.com/toolgate/toolgate/internal/pause"
 	"github.com/toolgate/toolgate/internal/rawjson"
 	"github.com/toolgate/toolgate/internal/shape"
 	"github.com/toolgate/toolgate/internal/store"
@@ -150,7 +151,7 @@ func wake(tx *store.Tx, call string) {
 
 // tidy deletes what ended runs no longer need, until the runner is closed.
 func (r *Runner) tidy() {
-	for pause := time.Duration(0); sleep(r.life, pause); pause = time.Minute {
+	for interval := time.Duration(0); pause.For(r.life, interval); interval = time.Minute {
 		for more := true; more; {
 			more = r.forgetOne()
 		}

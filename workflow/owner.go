@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/toolgate/toolgate/internal/ledger"
+	"github.com/toolgate/toolgate/internal/pause"
 	"github.com/toolgate/toolgate/internal/store"
 	"github.com/toolgate/toolgate/workflow/runs"
 )
@@ -107,7 +108,7 @@ func (d *driver) save(change func(*store.Tx, *row)) error {
 // keepAlive renews the lease and reports progress, until ctx ends.
 func (d *driver) keepAlive(ctx context.Context, progress func(*runs.Run)) {
 	renewal := min(d.options.Lease/4, time.Second)
-	for tried, renewed := time.Now(), time.Now(); sleep(ctx, min(followEvery, renewal)); {
+	for tried, renewed := time.Now(), time.Now(); pause.For(ctx, min(followEvery, renewal)); {
 		if progress(&d.snapshot().Run); time.Since(tried) < renewal {
 			continue
 		}

@@ -19,6 +19,7 @@ import (
 	"github.com/toolgate/toolgate"
 	"github.com/toolgate/toolgate/gate/guard"
 	"github.com/toolgate/toolgate/internal/ledger"
+	"github.com/toolgate/toolgate/internal/pause"
 	"github.com/toolgate/toolgate/internal/store"
 	"github.com/toolgate/toolgate/workflow/plan"
 	"github.com/toolgate/toolgate/workflow/runs"
@@ -174,17 +175,8 @@ func (r *Runner) follow(ctx context.Context, agent Agent, id string, wait func()
 			return &row.Run, cmp.Or(context.Cause(ctx), err)
 		case !wait() && (row.Status == runs.Waiting || row.Status == runs.Delayed && time.Until(row.due) > briefDelay):
 			return &row.Run, nil
-		case row.Status != runs.Ready && sleep(ctx, followEvery) && row.Status != runs.Running:
+		case row.Status != runs.Ready && pause.For(ctx, followEvery) && row.Status != runs.Running:
 			w.look(ctx)
 		}
 	}
-}
-
-// sleep reports whether ctx still lasts after the time has passed.
-func sleep(ctx context.Context, duration time.Duration) bool {
-	select {
-	case <-time.After(duration):
-	case <-ctx.Done():
-	}
-	return ctx.Err() == nil
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/toolgate/toolgate/gate"
 	"github.com/toolgate/toolgate/internal/httpsend"
 	"github.com/toolgate/toolgate/internal/ledger"
+	"github.com/toolgate/toolgate/internal/pause"
 	"github.com/toolgate/toolgate/internal/rawjson"
 	"github.com/toolgate/toolgate/internal/store"
 )
@@ -55,7 +56,7 @@ func (s *stepping) begin(ctx context.Context) (*ledger.Entry, error) {
 	once := s.onceKey()
 	patience, cancel := context.WithTimeout(ctx, leaseTime)
 	defer cancel()
-	for pause := time.Millisecond; ; pause = min(2*pause, othersPoll) {
+	for interval := time.Millisecond; ; interval = min(2*interval, othersPoll) {
 		r, err := s.claimStep(context.WithoutCancel(ctx), once)
 		switch {
 		case err != nil || r.Key == s.Key:
@@ -64,7 +65,7 @@ func (s *stepping) begin(ctx context.Context) (*ledger.Entry, error) {
 			return nil, notSent(s.call, errOtherCredentials)
 		case r.Answer != nil:
 			return r, nil
-		case r.Busy == "" || r.Busy != r.Owner || !sleep(patience, pause, nil):
+		case r.Busy == "" || r.Busy != r.Owner || !pause.For(patience, interval):
 			return nil, r.Waiting()
 		}
 	}
@@ -157,7 +158,7 @@ func (s *stepping) insist(ctx context.Context, change func(*store.Tx) error) err
 		switch err := s.db.Write(ctx, change); {
 		case err == nil:
 			return nil
-		case errors.Is(err, errOvertaken) || time.Now().After(deadline) || !sleep(s.life, othersPoll, nil):
+		case errors.Is(err, errOvertaken) || time.Now().After(deadline) || !pause.For(s.life, othersPoll):
 			return passing{err}
 		}
 	}

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/toolgate/toolgate/internal/ledger"
+	"github.com/toolgate/toolgate/internal/pause"
 	"github.com/toolgate/toolgate/internal/store"
 )
 
@@ -54,7 +55,7 @@ func (g *Guard) hold(ctx context.Context, r *ledger.Record) (letGo func()) {
 	renewing, stop := context.WithCancel(context.WithoutCancel(ctx))
 	go func() {
 		defer close(stopped)
-		for sleep(renewing, renewal, nil) {
+		for pause.For(renewing, renewal) {
 			g.exec(ctx, `UPDATE calls SET leased_until = $3 WHERE id = $1 AND holder = $2 AND leased_until > 0`, id, holder, time.Now().Add(leaseTime).UnixMilli())
 		}
 	}()
@@ -78,7 +79,7 @@ func (g *Guard) acquire(ctx context.Context, id string) (*ledger.Record, error) 
 		}
 		signal, _ := g.signals.Load(id)
 		done, _ := signal.(chan struct{})
-		if !sleep(ctx, othersPoll, done) {
+		if !pause.Until(ctx, done, othersPoll) {
 			return nil, nil
 		}
 	}

@@ -14,6 +14,7 @@ import (
 
 	"github.com/toolgate/toolgate"
 	"github.com/toolgate/toolgate/internal/ledger"
+	"github.com/toolgate/toolgate/internal/pause"
 	"github.com/toolgate/toolgate/internal/rawjson"
 	"github.com/toolgate/toolgate/internal/store"
 )
@@ -167,23 +168,13 @@ func (g *Guard) exec(ctx context.Context, statement string, args ...any) {
 
 func (g *Guard) forgetOld() {
 	const expired = ` FROM calls WHERE expires_at <= $1`
-	for pause := time.Duration(0); sleep(g.life, pause, nil); {
+	for interval := time.Duration(0); pause.For(g.life, interval); {
 		now := time.Now().UnixMilli()
 		if due, _ := g.db.Read(g.life).Get(`SELECT 1`+expired+` LIMIT 1`, store.Args{now}, new(int)); due { // a failure is tried again
 			g.exec(g.life, `DELETE FROM calls WHERE id IN (SELECT id`+expired+` LIMIT 1000)`, now)
-			pause = 100 * time.Millisecond
+			interval = 100 * time.Millisecond
 		} else {
-			pause = min(time.Minute, g.options.Retention)
+			interval = min(time.Minute, g.options.Retention)
 		}
 	}
-}
-
-// sleep waits for the time to pass or for a signal, and reports whether ctx still lasts.
-func sleep(ctx context.Context, duration time.Duration, signal <-chan struct{}) bool {
-	select {
-	case <-time.After(duration):
-	case <-signal:
-	case <-ctx.Done():
-	}
-	return ctx.Err() == nil
 }

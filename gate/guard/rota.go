@@ -1,6 +1,10 @@
 package guard
 
-import "sync"
+import (
+	"sync"
+
+	"github.com/toolgate/toolgate/internal/pause"
+)
 
 // rota wakes the watchers of the agents who have held calls, so that the others cost nothing.
 type rota struct {
@@ -30,7 +34,7 @@ func (k *keeper) turnsOf(agent string) <-chan struct{} {
 
 func (k *keeper) giveTurns() {
 	var agent string
-	for sleep(k.life, watchEvery, nil) {
+	for pause.For(k.life, watchEvery) {
 		_ = k.db.Read(k.life).Each(agentsWithHeldCalls, nil, func() bool { // a failure is tried again
 			k.rota.mu.Lock()
 			defer k.rota.mu.Unlock()

@@ -9,6 +9,7 @@ import (
 
 	"github.com/toolgate/toolgate/gate"
 	"github.com/toolgate/toolgate/internal/httpsend"
+	"github.com/toolgate/toolgate/internal/pause"
 	"github.com/toolgate/toolgate/internal/store"
 	"github.com/toolgate/toolgate/internal/words"
 )
@@ -60,7 +61,7 @@ func (s *Server) finishAnnouncing() {
 	defer cancel()
 	courier := s.agents[announcer]
 	for !courier.webhook.busy.CompareAndSwap(false, true) {
-		if !pause(ctx, 10*time.Millisecond, nil) {
+		if !pause.For(ctx, 10*time.Millisecond) {
 			return
 		}
 	}

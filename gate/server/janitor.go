@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/toolgate/toolgate/gate"
+	"github.com/toolgate/toolgate/internal/pause"
 	"github.com/toolgate/toolgate/internal/store"
 )
 
@@ -14,7 +15,7 @@ import (
 func (s *Server) keepHouse(ctx context.Context) {
 	var pruned time.Time
 	failing := false
-	for ; ctx.Err() == nil; pause(ctx, time.Second, s.chores) {
+	for ; ctx.Err() == nil; pause.Until(ctx, s.chores, time.Second) {
 		err := errors.Join(s.expireOverdue(ctx), s.releaseRoom(ctx), s.startDeliveries(ctx), s.indexTimeline(ctx), s.fileThreads(ctx))
 		if now := s.now(); s.options.Retention > 0 && now.Sub(pruned) >= time.Hour {
 			pruned = now

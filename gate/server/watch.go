@@ -6,6 +6,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/toolgate/toolgate/internal/pause"
 	"github.com/toolgate/toolgate/internal/store"
 )
 
@@ -71,7 +72,7 @@ func (w *watchers) pace() time.Duration {
 // watch follows the changes after the record at seen. They become visible in
 // order, so none can appear behind it.
 func (s *Server) watch(ctx context.Context, seen int64) {
-	for pause(ctx, s.watchers.pace(), s.watchers.prompt) {
+	for pause.Until(ctx, s.watchers.prompt, s.watchers.pace()) {
 		var id string
 		var changed int64
 		before := seen
@@ -85,14 +86,4 @@ func (s *Server) watch(ctx context.Context, seen int64) {
 			prompt(s.chores) // there may be a webhook to send
 		}
 	}
-}
-
-// pause waits for the time to pass or for a signal, and reports whether ctx still lasts.
-func pause(ctx context.Context, duration time.Duration, signal <-chan struct{}) bool {
-	select {
-	case <-time.After(duration):
-	case <-signal:
-	case <-ctx.Done():
-	}
-	return ctx.Err() == nil
 }
