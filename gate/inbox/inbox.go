@@ -31,7 +31,7 @@ var files embed.FS
 
 // Options configures the inbox. Its zero value suits plain HTTP on this machine.
 type Options struct {
-	Logger *slog.Logger // the default discards
+	Logger *slog.Logger // the default is slog.Default()
 
 	// Secure says that a proxy serves the inbox over https, so that its cookie may travel no other way.
 	Secure bool
@@ -63,7 +63,7 @@ type visit struct {
 // New returns the handler, which is to be mounted at "/inbox/" with the prefix
 // left on. current returns the gate in force, and is called for each request.
 func New(current func() *server.Server, options Options) http.Handler {
-	options.Logger = cmp.Or(options.Logger, slog.New(slog.DiscardHandler))
+	options.Logger = cmp.Or(options.Logger, slog.Default())
 	in, routes := &inbox{options, current}, http.NewServeMux()
 	public := func(pattern string, handle func(*visit) error) { routes.Handle(pattern, in.serve(handle)) }
 	private := func(pattern string, handle func(*visit) error) { public(pattern, signedIn(handle)) }

@@ -38,7 +38,7 @@ func (in *inbox) explain(v *visit, err error) {
 	refusal, told := errors.AsType[*gate.Error](err)
 	if !told {
 		if v.r.Context().Err() == nil {
-			in.Logger.Error("the inbox could not answer", "route", v.r.Pattern, "error", err)
+			in.Logger.Error("the inbox could not answer", "route", v.r.Pattern, "reason", err.Error())
 		}
 		refusal = &gate.Error{Status: http.StatusServiceUnavailable, Message: "the inbox cannot answer now; its log says why"}
 	}

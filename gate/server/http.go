@@ -102,7 +102,7 @@ func (s *Server) respond(w http.ResponseWriter, r *http.Request, reply any, err 
 		refusal, told := errors.AsType[*gate.Error](err)
 		if !told {
 			if r.Context().Err() == nil {
-				s.options.Logger.Error("the gate could not answer", "route", r.Pattern, "error", err)
+				s.options.Logger.Error("the gate could not answer", "route", r.Pattern, "reason", err.Error())
 			}
 			refusal = &gate.Error{Status: http.StatusServiceUnavailable, Code: "unavailable", Message: "the gate cannot use its store; its log says why"}
 		}

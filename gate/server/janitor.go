@@ -21,12 +21,12 @@ func (s *Server) keepHouse(ctx context.Context) {
 			pruned = now
 			s.running.Go(func() {
 				if _, err := s.Prune(ctx, now.Add(-s.options.Retention)); err != nil && ctx.Err() == nil {
-					s.options.Logger.Error("the gate could not prune its records", "error", err)
+					s.options.Logger.Error("the gate could not prune its records", "reason", err.Error())
 				}
 			})
 		}
 		if err != nil && !failing && ctx.Err() == nil {
-			s.options.Logger.Error("the gate cannot use its store", "error", err)
+			s.options.Logger.Error("the gate cannot use its store", "reason", err.Error())
 		}
 		failing = err != nil
 	}

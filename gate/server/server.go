@@ -50,7 +50,7 @@ type Options struct {
 	// Redact names more fields to mask in the audit record, as toolgate.Settings.Redact does.
 	Redact []string
 
-	Logger *slog.Logger     // the default discards
+	Logger *slog.Logger     // the default is slog.Default()
 	Now    func() time.Time // the default is time.Now
 }
 
@@ -105,7 +105,7 @@ func Open(ctx context.Context, options Options) (_ *Server, err error) {
 	options.ReviewExpiry = cmp.Or(options.ReviewExpiry, 7*24*time.Hour)
 	options.TokenLifetime = cmp.Or(options.TokenLifetime, 24*time.Hour)
 	options.BodyTimeout = cmp.Or(options.BodyTimeout, 10*time.Second)
-	options.Logger = cmp.Or(options.Logger, slog.New(slog.DiscardHandler))
+	options.Logger = cmp.Or(options.Logger, slog.Default())
 	if options.Now == nil {
 		options.Now = time.Now
 	}

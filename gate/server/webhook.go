@@ -124,7 +124,7 @@ func (s *Server) deliver(ctx context.Context, agent *caller, d delivery) {
 		if abandoned {
 			message = "a webhook failed for the last time"
 		}
-		s.options.Logger.Warn(message, "agent", agent.Name, "error", err)
+		s.options.Logger.Warn(message, "agent", agent.Name, "reason", err.Error())
 	}
 	// If this is lost, the lease runs out and the notice goes again under the same id.
 	_ = s.db.Write(context.WithoutCancel(ctx), func(tx *store.Tx) error {

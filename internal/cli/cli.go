@@ -70,6 +70,7 @@ func (a *app) start(cmd *cobra.Command, _ []string) error {
 	logger, err := newLogger(cmd.ErrOrStderr(), a.logFormat, a.verbose)
 	if err == nil {
 		a.logger, a.flush = logger, startTelemetry(cmd.Context(), logger)
+		slog.SetDefault(logger)
 	}
 	return err
 }
