@@ -84,6 +84,14 @@ func (f *callFlags) run(cmd *cobra.Command, logger *slog.Logger, name string) er
 	if l.workflowNamed(name) != nil && f.thread == "" {
 		return f.callWorkflow(cmd, l, tools, name)
 	}
+	if known := l.credentials; f.thread != "" && len(l.missing) > 0 {
+		l.credentials = func(tool *toolgate.Tool, call *toolgate.Call) string {
+			if l.missing.For(tool.Provider(), call.Account) != nil { // it would spend the approval, and then not be sent
+				return "not set"
+			}
+			return known(tool, call)
+		}
+	}
 	if f.thread != "" || l.config.Gated() && !f.dryRun {
 		g, err := f.guard.open(cmd.Context(), l, []string{cmp.Or(f.agent, localAgent)}, "")
 		if err != nil {
@@ -155,8 +163,8 @@ func (f *callFlags) send(cmd *cobra.Command, tool *toolgate.Tool, missing config
 
 func (f *callFlags) report(cmd *cobra.Command, effect toolgate.Effect, result *toolgate.Result, err error) error {
 	if held, ok := errors.AsType[*toolgate.Held](err); ok {
-		advice := fmt.Errorf("the call has not run: its thread is %s.\nReview it with 'toolgate inbox', or 'toolgate gate show|approve|reject %s'.\n"+
-			"Then run 'toolgate call --resume %[2]s' with the same --config", held.Status, held.ThreadID)
+		advice := fmt.Errorf("the call has not run: its thread is %s.\n%sThen run 'toolgate call%s --resume %s' with the same --config",
+			held.Status, f.guard.reviewAdvice(held.ThreadID), f.guard.store.repeated(), held.ThreadID)
 		return waiting{errors.Join(advice, printJSON(cmd.OutOrStdout(), held))}
 	}
 	if failed, ok := errors.AsType[*toolgate.Error](err); ok {

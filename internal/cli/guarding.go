@@ -157,6 +157,14 @@ func (f *guardFlags) howToReview(settings config.Gate, inbox string) func(thread
 	}
 }
 
+// reviewAdvice is howToReview for a person at a terminal.
+func (f *guardFlags) reviewAdvice(thread string) string {
+	if f.remote {
+		return "Review in the gate's inbox.\n"
+	}
+	return fmt.Sprintf("Review with 'toolgate inbox%[1]s', or 'toolgate gate show|approve|reject%[1]s %s'.\n", f.store.repeated(), thread)
+}
+
 // repeated is the flag as another command would need it.
 func (f *storeFlag) repeated() string {
 	if *f == "" || store.IsURL(string(*f)) { // a URL may hold a password

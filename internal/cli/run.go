@@ -183,10 +183,8 @@ func (f *guardFlags) conclude(cmd *cobra.Command, runner *workflow.Runner, run *
 		return failure{fmt.Errorf("the run %s is delayed:\n%s\nLater, %s", run.ID, details, next)}
 	}
 	advice := ""
-	if count(run, runs.Held) > 0 && f.remote {
-		advice += "Review in the gate's inbox.\n"
-	} else if count(run, runs.Held) > 0 {
-		advice += fmt.Sprintf("Review with 'toolgate inbox%[1]s', or 'toolgate gate show|approve|reject%[1]s THREAD'.\n", f.store.repeated())
+	if count(run, runs.Held) > 0 {
+		advice += f.reviewAdvice("THREAD")
 	}
 	if count(run, runs.Unknown) > 0 {
 		advice += fmt.Sprintf("See the call with 'toolgate runs show%[1]s %[2]s', look at the API, and say what you found with "+
