@@ -127,11 +127,14 @@ func (s *dryStep) run(ctx context.Context, scope *plan.Scope, steps map[string]*
 	for _, id := range s.step.Needs {
 		<-steps[id].ended
 		// A write that only comes after another can be shown. A read would miss that one's effect.
-		if need := steps[id]; need.lacking != "" && (need.Stopped || s.step.Uses(id) || s.tool.Effect() == toolgate.Read) {
-			s.lacking, s.Stopped, s.NotShown = need.lacking, need.Stopped, []Unshown{{s.step.ID, need.lacking}}
-			return
+		if need := steps[id]; need.Stopped || s.lacking == "" && (s.step.Uses(id) || s.tool.Effect() == toolgate.Read) {
+			s.lacking, s.Stopped = need.lacking, need.Stopped
 		}
 		s.wary = s.wary || steps[id].masked
+	}
+	if s.lacking != "" {
+		s.NotShown = []Unshown{{s.step.ID, s.lacking}}
+		return
 	}
 	for _, id := range s.step.Needs {
 		if steps[id].lacking != "" {

@@ -79,11 +79,12 @@ func TestADryRunShowsNoWriteThatComesAfterAFailure(t *testing.T) {
 	const text = `
 steps:
   - {id: fails, action: plain, args: {name: "${string(1 / 0)}"}}
-  - {id: next, action: plain, after: [fails], args: {name: a}}
+  - {id: first, action: plain, args: {name: a}}
+  - {id: next, action: plain, after: [first, fails], args: {name: "${steps.first.name}"}}
   - {id: last, action: plain, after: [next], args: {name: b}}`
 	w := &world{TB: t, Ledger: runtest.NewLedger(t)}
 	found := check(workflow.DryRun(t.Context(), workflow.Agent{Tools: w.tools(toolgate.Settings{})}, parse(text), nil))
-	assert.Empty(t, found.Writes)
+	require.Len(t, found.Writes, 1)
 	const reason = "it depends on fails, which would fail"
 	assert.Equal(t, []workflow.Unshown{{Step: "next", Reason: reason}, {Step: "last", Reason: reason}}, found.NotShown)
 }
