@@ -19,6 +19,16 @@ func (s *Step) expressions() iter.Seq[*template] {
 	return (&template{parts: all}).expressions()
 }
 
+// Uses reports whether a step needs another's result, and not only to come after it.
+func (s *Step) Uses(id string) bool {
+	for e := range s.expressions() {
+		if slices.Contains(e.program.Mentions("steps"), id) {
+			return true
+		}
+	}
+	return false
+}
+
 // link finds what each step needs, and puts the steps in order.
 func (p *parser) link() {
 	for _, s := range p.Steps {

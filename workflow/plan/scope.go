@@ -82,6 +82,12 @@ func (s *Scope) Output() (json.RawMessage, error) {
 	return []byte(output.Raw()), nil
 }
 
+// Account returns a step's account if the input alone decides it, and otherwise nothing.
+func (s *Scope) Account(step *Step) string {
+	account, _ := step.account.evalName(expr.Vars{"inputs": s.inputs}) // it needs an item or a step
+	return account
+}
+
 // Item is one of a step's calls, not yet evaluated.
 type Item struct {
 	Index int

@@ -2,6 +2,7 @@ package planner
 
 import (
 	"context"
+	_ "embed"
 	"errors"
 	"fmt"
 	"slices"
@@ -13,6 +14,9 @@ import (
 	"github.com/toolgate/toolgate/search"
 	"github.com/toolgate/toolgate/workflow/plan"
 )
+
+//go:embed instructions.txt
+var instructions string
 
 // With the first draft, these bound the requests to a model at eight.
 const (

@@ -1,6 +1,0 @@
-package planner
-
-import _ "embed"
-
-//go:embed instructions.txt
-var instructions string
