@@ -25,7 +25,6 @@ import (
 	"github.com/toolgate/toolgate"
 	"github.com/toolgate/toolgate/adapter/adktools"
 	"github.com/toolgate/toolgate/gate"
-	"github.com/toolgate/toolgate/gate/guard"
 	"github.com/toolgate/toolgate/internal/modeltest"
 	"github.com/toolgate/toolgate/search"
 )
