@@ -137,5 +137,7 @@ func TestScope(t *testing.T) {
 			require.NoError(t, err)
 			assert.Equal(t, test.want, names(tools))
 		}
+		_, err = catalog.Scope{Accounts: []string{}}.Apply(c.Tools())
+		assert.ErrorContains(t, err, "could mean all or none")
 	})
 }

@@ -1,6 +1,7 @@
 package catalog
 
 import (
+	"errors"
 	"slices"
 	"strings"
 
@@ -8,7 +9,7 @@ import (
 )
 
 // Scope is the part of a catalog that one caller may see and run. All of its
-// fields must hold, and one that is empty narrows nothing.
+// fields must hold. One that is nil narrows nothing, and an empty list is an error.
 type Scope struct {
 	Providers []string // in any case
 	Tools     toolgate.Globs
@@ -17,6 +18,11 @@ type Scope struct {
 
 // Apply returns the tools within the scope.
 func (s Scope) Apply(tools *toolgate.Set) (*toolgate.Set, error) {
+	for _, list := range [][]string{s.Providers, s.Tools, s.Accounts} {
+		if list != nil && len(list) == 0 {
+			return nil, errors.New("an empty list in a scope could mean all or none; use nil for all")
+		}
+	}
 	tools, err := tools.Filter(s.Tools...)
 	if err != nil {
 		return nil, err

@@ -1,4 +1,4 @@
-// Package collector, once imported, spaces out the process's garbage collections, which
+// Package collector spaces out the garbage collections of a process that imports it, which
 // a small heap would start every few megabytes. GOGC or GOMEMLIMIT turns it off.
 //
 // It imports next to nothing so that it is initialised early: the libraries that come
@@ -12,7 +12,7 @@ import (
 )
 
 // ballast is never touched, so it takes no memory.
-var ballast []byte
+var ballast []byte //nolint:unused // the collector counts it
 
 func init() {
 	if os.Getenv("GOGC") != "" || os.Getenv("GOMEMLIMIT") != "" {
