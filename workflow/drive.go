@@ -46,7 +46,7 @@ func (r *Runner) drive(ctx context.Context, agent Agent, id string, byName bool,
 	if err != nil || !stored.free(byName) {
 		return false, err
 	}
-	d := &driver{Runner: r, agent: agent, id: id, owner: newOwner(), calls: make(chan struct{}, callsAtOnce)}
+	d := &driver{Runner: r, agent: agent, id: id, owner: thisProcess().newOwner(), calls: make(chan struct{}, callsAtOnce)}
 	if err := d.load(ctx); err != nil {
 		return false, err
 	}

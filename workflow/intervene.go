@@ -97,11 +97,11 @@ type Resolution struct {
 var ErrSenderMayLive = errors.New("if it is only paused or cut off, it will still send the call, and a retry would double that")
 
 func (r Resolution) mayRetry(sender string) error {
-	if r.SenderGone || hasDied(sender) {
+	p := processOf(sender)
+	if r.SenderGone || p.hasDied() {
 		return nil
 	}
-	host, pid := placeOf(sender)
-	return fmt.Errorf("process %d on %q was sending it, and is not known to have ended: %w", pid, host, ErrSenderMayLive)
+	return fmt.Errorf("process %d on %q was sending it, and is not known to have ended: %w", p.pid, p.host, ErrSenderMayLive)
 }
 
 // Resolve settles an item whose outcome is unknown, for every run that waits on its call.

@@ -2,13 +2,9 @@ package workflow
 
 import (
 	"context"
-	"crypto/rand"
 	"errors"
-	"fmt"
 	"maps"
-	"os"
 	"slices"
-	"syscall"
 	"time"
 
 	"github.com/toolgate/toolgate/internal/ledger"
@@ -20,33 +16,9 @@ import (
 // A lease only says when a run may be taken over. What keeps two processes from both
 // moving it on is that every change checks the owner, in its own transaction.
 
-func newOwner() string {
-	host, _ := os.Hostname() // without one, a dead owner is known only by its lease
-	return fmt.Sprintf("%q %d %s", host, os.Getpid(), rand.Text())
-}
-
-func placeOf(owner string) (host string, pid int) {
-	_, _ = fmt.Sscanf(owner, "%q %d", &host, &pid) // one that cannot be read is on no machine
-	return host, pid
-}
-
-// hasDied reports whether an owner was a process of this machine that is gone.
-func hasDied(owner string) bool {
-	host, pid := placeOf(owner)
-	if here, _ := os.Hostname(); host == "" || host != here {
-		return false
-	}
-	process, err := os.FindProcess(pid)
-	if err != nil {
-		return false
-	}
-	defer process.Release() //nolint:errcheck // it holds nothing more
-	return errors.Is(process.Signal(syscall.Signal(0)), os.ErrProcessDone)
-}
-
 // free reports whether the run can be taken. One who asks for it by name need not sit out its delay.
 func (r *row) free(byName bool) bool {
-	return r.Status == runs.Ready || r.Status == runs.Running && hasDied(r.owner) ||
+	return r.Status == runs.Ready || r.Status == runs.Running && processOf(r.owner).hasDied() ||
 		r.Status == runs.Delayed && (byName || !time.Now().Before(r.due))
 }
 
