@@ -55,7 +55,7 @@ func (f *specFlags) sources(l *loaded) (sources []catalog.Source, err error) {
 		return nil, err
 	}
 	auth := settings.Auth
-	digest := config.Digest(auth.Bearer, auth.Basic, auth.APIKey, auth.APIKeys, auth.Headers, auth.Pin)
+	digest := config.Digest(auth.Bearer, auth.Basic, auth.APIKey, auth.APIKeys, auth.Headers, auth.Pin, settings.Headers, settings.Pin)
 	if !f.sameAccount {
 		l.credentials = func(*toolgate.Tool, *toolgate.Call) string { return digest }
 	}

@@ -43,6 +43,7 @@ type secretReader struct {
 	keys    []string
 	missing []error
 	seen    [][2]string // each variable that was read, and its value
+	written [][2]string // each setting that has its value in the file
 }
 
 func (r *secretReader) fail(err error, keys ...string) {
@@ -66,6 +67,7 @@ func (r *secretReader) split(values map[string]Value, keys ...string) (plain, se
 	for _, name := range slices.Sorted(maps.Keys(values)) {
 		if value := values[name]; value.Env == "" {
 			plain[name] = value.text
+			r.written = append(r.written, [2]string{name, value.text})
 		} else {
 			secret[name] = r.read(value.Env, append(slices.Clip(keys), name)...)
 		}
@@ -112,6 +114,7 @@ func (r *secretReader) grant(o *OAuth2) toolgate.ClientCredentials {
 	for name, value := range o.Params {
 		grant.Params.Set(name, value)
 	}
+	r.written = append(r.written, [2]string{o.TokenURL, o.ClientID + " " + grant.Params.Encode()})
 	return grant
 }
 
@@ -124,8 +127,8 @@ func (id Identity) check() error {
 
 // Credentials returns a digest of who a source's calls are sent as. A named account
 // is known by its variables' names, so its keys can be rotated while calls wait.
-// Without one, only the values tell a test key from a live one, unless the
-// source says that they do not matter.
+// Without one, only the values tell one customer from another, and a plain header
+// or pin can do so as well as a key, unless the source says that they do not matter.
 func (f *File) Credentials(source, account string) string {
 	s, secrets := f.Sources[source], secretReader{file: f}
 	if s.SameAccount {
@@ -139,10 +142,11 @@ func (f *File) Credentials(source, account string) string {
 		secrets.environment(s.MCP.Env)
 		command = s.MCP.Command
 	}
-	if account != "" {
-		for i := range secrets.seen {
-			secrets.seen[i][1] = ""
-		}
+	if account == "" {
+		return Digest(command, append(secrets.seen, secrets.written...))
+	}
+	for i := range secrets.seen {
+		secrets.seen[i][1] = ""
 	}
 	return Digest(command, secrets.seen)
 }
