@@ -160,9 +160,9 @@ func (s *stepping) startOver(ctx context.Context, r *ledger.Entry) error {
 
 // send stores that the call is leaving, sends it, and stores its answer.
 func (s *stepping) send(ctx context.Context, r *ledger.Entry) error {
-	again, earlier := r.Leaving, ""
-	if again {
-		earlier = r.Busy
+	again := r.Leaving
+	if again && r.Busy != "" {
+		r.Silent = append(r.Silent, r.Busy)
 	}
 	if r.Call.Effect != toolgate.Read {
 		if !again {
@@ -176,7 +176,7 @@ func (s *stepping) send(ctx context.Context, r *ledger.Entry) error {
 		}
 	}
 	reply, err := s.tool.Send(s.permit(ctx, r.Call, r.Thread), r.Call)
-	r.Busy = earlier
+	r.Busy = ""
 	failure, _ := errors.AsType[*toolgate.Error](err)
 	stillRunning := again && failure != nil && failure.Reply != nil && failure.Reply.Status == http.StatusConflict
 	switch {

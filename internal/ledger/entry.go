@@ -79,8 +79,11 @@ func Resolve(tx *store.Tx, key string, kept json.RawMessage, mayRetry func(sende
 		return false, err
 	}
 	if kept == nil {
-		if r.Busy != "" {
-			if err := mayRetry(r.Busy); err != nil {
+		for _, sender := range append(r.Silent, r.Busy) {
+			if sender == "" {
+				continue
+			}
+			if err := mayRetry(sender); err != nil {
 				return true, err
 			}
 		}

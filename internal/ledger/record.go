@@ -39,6 +39,9 @@ type Record struct {
 	Sends int    `json:"sends,omitempty"`
 	Busy  string `json:"busy,omitempty"`
 
+	// Silent are the earlier senders that stored no answer, any of which may yet send it.
+	Silent []string `json:"silent,omitempty"`
+
 	// Fingerprint stands for the arguments once the call has ended.
 	Fingerprint []byte `json:"fingerprint,omitempty"`
 
