@@ -11,8 +11,9 @@ import (
 
 var documents = []string{
 	stripe, github, directory + "microsoft.com/graph.json",
-	// These three were chosen after the reader was tuned, as the largest of three other vendors.
-	directory + "amazonaws.com/ec2.json", directory + "googleapis.com/compute.json", directory + "docusign.net.json",
+	directory + "amazonaws.com/ec2.json", directory + "googleapis.com/compute.json",
+	// The reader was not tuned on these: the three largest of the other vendors, but for one that "commands" uses.
+	directory + "loket.nl.json", directory + "mailchimp.com.json", directory + "kubernetes.io.json",
 }
 
 func raceDocuments(ctx context.Context) error {
