@@ -78,7 +78,7 @@ type provider struct{ terms []term }
 
 // NewIndex indexes the tools' text. It converts no schema.
 func NewIndex(tools *toolgate.Set) *Index {
-	x := &Index{tools: tools, terms: map[string]term{}, namers: map[term][]int32{}}
+	x := &Index{tools: tools, entries: make([]entry, 0, tools.Len()), terms: map[string]term{}, namers: map[term][]int32{}}
 	for tool := range tools.All() {
 		x.entries = append(x.entries, entry{tool: tool})
 	}

@@ -7,21 +7,19 @@ package collector
 
 import (
 	"os"
-	"runtime"
 	"runtime/debug"
+	"time"
 )
 
-// ballast is never touched, so it takes no memory.
+// ballast lets the heap grow by 32 MiB and a tenth between collections. It takes no memory,
+// so long as it is made first: on pages that have been used, it would have to be cleared.
 var ballast []byte //nolint:unused // the collector counts it
 
 func init() {
 	if os.Getenv("GOGC") != "" || os.Getenv("GOMEMLIMIT") != "" {
 		return
 	}
-	debug.SetGCPercent(900) // the first comes at 36 MiB, which most commands never reach
-	runtime.AddCleanup(new(*byte), func(struct{}) {
-		// From then on, the heap grows by 35 MiB and a fifth between collections.
-		debug.SetGCPercent(20)
-		ballast = make([]byte, 176<<20)
-	}, struct{}{})
+	debug.SetGCPercent(-1)
+	ballast = make([]byte, 320<<20)
+	time.AfterFunc(50*time.Millisecond, func() { debug.SetGCPercent(10) }) // most commands have ended by then
 }

@@ -38,8 +38,8 @@ func Text(r io.Reader, size int64, limits Limits) (string, error) {
 	}
 	var text strings.Builder
 	text.Grow(int(max(size, 0)))
-	decoded := transform.NewReader(bufio.NewReaderSize(r, 64<<10), unicode.BOMOverride(transform.Nop))
-	if _, err := io.Copy(&text, io.LimitReader(decoded, int64(limits.Size)+1)); err != nil {
+	decoded := transform.NewReader(bufio.NewReaderSize(r, 32<<10), unicode.BOMOverride(transform.Nop))
+	if _, err := io.CopyBuffer(&text, io.LimitReader(decoded, int64(limits.Size)+1), make([]byte, 4<<10)); err != nil {
 		return "", err
 	}
 	if text.Len() > limits.Size {
