@@ -3,6 +3,7 @@ package server
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"slices"
 	"strings"
 	"time"
@@ -49,9 +50,7 @@ func (s *Server) file(tx *store.Tx, t *thread) error {
 		return err
 	}
 	if was == "" || t.Revision > 1 {
-		for _, word := range s.wordsOf(t) {
-			tx.Exec(`INSERT INTO filed_words VALUES ($1, $2) ON CONFLICT DO NOTHING`, word, t.Seq)
-		}
+		fileWords(tx, t.Seq, s.wordsOf(t))
 	}
 	folder := t.Folder()
 	if folder == was {
@@ -66,6 +65,15 @@ func (s *Server) file(tx *store.Tx, t *thread) error {
 		s.countEnding(tx, t)
 	}
 	return nil
+}
+
+// fileWords uses one statement, since on PostgreSQL each is a round trip during which no one else can write.
+func fileWords(tx *store.Tx, seq int64, found []string) {
+	args, rows := []any{seq}, make([]string, len(found))
+	for i, word := range found {
+		args, rows[i] = append(args, word), fmt.Sprintf("($1, $%d)", i+2)
+	}
+	tx.Exec(`INSERT INTO filed_words (seq, word) VALUES `+strings.Join(rows, ", ")+` ON CONFLICT DO NOTHING`, args...)
 }
 
 const noWait = -1 // no person answered
@@ -95,7 +103,7 @@ func (s *Server) recount(ctx context.Context) error {
 	})
 }
 
-// wordsOf leaves out secret arguments, as the record does.
+// wordsOf has at least the thread's id. It leaves out secret arguments, as the record does.
 func (s *Server) wordsOf(t *thread) []string {
 	target := cmp.Or(t.Target, &gate.Target{})
 	found := appendWords(nil, strings.TrimPrefix(t.ThreadID, "THR-"), t.Agent, t.ToolName, target.Account, t.Labels.AccountName, t.TaskID)
