@@ -72,7 +72,7 @@ func entryPoints(b *testing.B) []entryPoint {
 		{"policy.New", func() { must(policy.New(entries, many)) }},
 		{"dialect.New", func() { must(dialect.New(dialect.OpenAI, tools, dialect.Options{MaxTools: tools.Len()})) }},
 		{"plan.Parse", func() { must(plan.Parse("steps.yaml", steps)) }},
-		{"plan.Check", func() { parsed.Check(api) }},
+		{"plan.Check", func() { must(0, parsed.Check(api).Err()) }},
 	}
 }
 
