@@ -5,9 +5,8 @@ import (
 	"errors"
 	"strings"
 
-	"github.com/go-json-experiment/json/jsontext"
-
 	"github.com/toolgate/toolgate"
+	"github.com/toolgate/toolgate/internal/rawjson"
 )
 
 // writes are those that a turn has made. A guard takes a write that it has answered to be over,
@@ -23,8 +22,7 @@ type answer struct {
 
 // sendOnce sends a call, or gives the answer to an identical one.
 func (w writes) sendOnce(ctx context.Context, tool *toolgate.Tool, call *toolgate.Call) (*toolgate.Result, error) {
-	arguments, _ := jsontext.AppendFormat(nil, []byte(call.OriginalArgs), jsontext.ReorderRawObjects(true)) // they have been validated
-	key := write{call.Tool, call.Account, call.BaseURL, string(arguments), strings.Join(call.Files, " ")}
+	key := write{call.Tool, call.Account, call.BaseURL, string(rawjson.Canonical(call.OriginalArgs)), strings.Join(call.Files, " ")}
 	first, made := w[key]
 	if !made {
 		first.result, first.err = tool.Send(ctx, call)

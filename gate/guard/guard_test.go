@@ -164,7 +164,7 @@ func TestARepeatOfAHeldCallJoinsIt(t *testing.T) {
 		threads := make(chan string)
 		for range 8 {
 			go func() {
-				_, err := g.Protect(w.tools).Call(w.Context(), "refund", `{"note":"n","amount":250}`)
+				_, err := g.Protect(w.tools).Call(w.Context(), "refund", `{"note":"n","amount":250.00}`)
 				threads <- w.show(nil, err).Text
 			}()
 		}

@@ -10,8 +10,6 @@ import (
 	"math"
 	"time"
 
-	"github.com/go-json-experiment/json/jsontext"
-
 	"github.com/toolgate/toolgate"
 	"github.com/toolgate/toolgate/internal/ledger"
 	"github.com/toolgate/toolgate/internal/pause"
@@ -53,10 +51,9 @@ func (g *Guard) fingerprint(r *ledger.Record) []byte {
 	if r.Fingerprint != nil {
 		return r.Fingerprint
 	}
-	args, _ := jsontext.AppendFormat(nil, []byte(r.Call.OriginalArgs), jsontext.ReorderRawObjects(true)) // they have been validated
 	hash := sha256.New()
 	fmt.Fprintf(hash, "%q %q %q %q %q ", g.options.Agent, r.Identity, r.Call.Tool, r.Call.Account, r.Call.BaseURL)
-	hash.Write(args)
+	hash.Write(rawjson.Canonical(r.Call.OriginalArgs))
 	fmt.Fprint(hash, r.Call.Files) // a file that has changed under one path is another call
 	return hash.Sum(nil)
 }
