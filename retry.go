@@ -1,16 +1,16 @@
 package toolgate
 
 import (
+	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"net/http"
-	"strconv"
 	"strings"
 	"time"
 
 	"github.com/cenkalti/backoff/v5"
 
+	"github.com/toolgate/toolgate/internal/httpsend"
 	"github.com/toolgate/toolgate/internal/rawjson"
 	"github.com/toolgate/toolgate/internal/words"
 )
@@ -25,7 +25,7 @@ const (
 func (t *Tool) deliver(ctx context.Context, request *Request, view view) (*Result, error) {
 	repeatable := t.effect == Read || request.Idempotent
 	pauses := backoff.ExponentialBackOff{InitialInterval: firstPause, RandomizationFactor: 0.5, Multiplier: 2, MaxInterval: longestWait}
-	inDoubt := false
+	var doubt error // of the first attempt whose outcome is unknown
 	if ctx.Err() != nil {
 		return nil, t.notSent(context.Cause(ctx))
 	}
@@ -39,9 +39,12 @@ func (t *Tool) deliver(ctx context.Context, request *Request, view view) (*Resul
 		if stage.endAttempt(ctx, v); v.outcome == Succeeded {
 			return reply, nil
 		}
-		// A later refusal does not prove that an earlier attempt did nothing.
-		if inDoubt = inDoubt || v.outcome == Unknown; inDoubt {
-			v.outcome = Unknown
+		if v.outcome == Unknown {
+			doubt = cmp.Or(doubt, v.cause)
+		} else if doubt != nil { // a later refusal does not prove that an earlier attempt did nothing
+			if v.outcome = Unknown; t.effect != Read {
+				v.cause = fmt.Errorf("%s, and then %w", doubt.Error(), v.cause)
+			}
 		}
 		again := v.throttled || v.transient && repeatable
 		if !again || attempt == maxAttempts || !pause(ctx, max(pauses.NextBackOff(), retryAfter(reply))) {
@@ -133,14 +136,7 @@ func retryAfter(reply *Result) time.Duration {
 	if reply == nil {
 		return 0
 	}
-	value := reply.Header.Get("Retry-After")
-	if seconds, err := strconv.ParseUint(value, 10, 31); err == nil || errors.Is(err, strconv.ErrRange) {
-		return time.Duration(seconds) * time.Second
-	}
-	if when, err := http.ParseTime(value); err == nil {
-		return time.Until(when)
-	}
-	return 0
+	return httpsend.RetryAfter(reply.Header)
 }
 
 // pause waits, and reports false at once if there would be no time left after it.

@@ -55,6 +55,12 @@ func TestOutcomesAndRetries(t *testing.T) {
 	}
 }
 
+func TestARefusalAfterADoubtNamesBoth(t *testing.T) {
+	api := apitest.New(t, apitest.Reply(502, ""), apitest.Reply(400, ""))
+	_, err := load(t, toolgate.Settings{BaseURL: api.URL}).Call(t.Context(), "pay", nil)
+	require.ErrorContains(t, err, "HTTP 502 Bad Gateway, and then HTTP 400 Bad Request")
+}
+
 func TestTheTransportNeverResendsAWriteOnAReusedConnection(t *testing.T) {
 	for tool, headers := range map[string]map[string]string{"auth_revoke": nil, "create": {"Idempotency-Key": "ignored-by-the-api"}} {
 		api := apitest.New(t, apitest.JSON(200, `{}`), apitest.Reset, apitest.JSON(200, `{}`))
