@@ -7,8 +7,11 @@ import (
 	"fmt"
 	"slices"
 	"sync"
+	"time"
 
+	"github.com/toolgate/toolgate"
 	"github.com/toolgate/toolgate/internal/caller"
+	"github.com/toolgate/toolgate/internal/httpsend"
 	"github.com/toolgate/toolgate/internal/ledger"
 	"github.com/toolgate/toolgate/internal/store"
 	"github.com/toolgate/toolgate/workflow/plan"
@@ -19,6 +22,8 @@ const (
 	largestPass = 256 // items; it bounds what a crash replays
 	callsAtOnce = 64  // in one run
 	mostDelayed = 16  // items of a step, after which the rest need not find out too
+
+	longestWait = time.Hour // of those that an API asks for
 )
 
 // driver is one process's turn as the owner of a run.
@@ -36,8 +41,9 @@ type driver struct {
 	working context.Context // ends when no more is to be begun
 	stop    context.CancelFunc
 
-	mu  sync.Mutex
-	row *row
+	mu   sync.Mutex
+	row  *row
+	wait time.Duration // the longest that an API has asked for
 }
 
 // drive takes a run as far as it can go, if it is free, and reports whether it was.
@@ -94,7 +100,8 @@ type stage struct {
 	summary  *runs.Step // under driver.mu
 	items    []plan.Item
 	outcomes []outcome
-	delayed  int // in this turn, under driver.mu
+	twins    map[int]bool // the items that have the once of an earlier one
+	delayed  int          // in this turn, under driver.mu
 
 	ended     chan struct{} // after which the fields below can be read
 	succeeded bool
@@ -130,7 +137,7 @@ func (d *driver) runSteps() error {
 
 func (s *stage) run() (err error) {
 	if s.items, err = s.scope.Items(s.step); err != nil {
-		s.report(runs.Failed, err.Error())
+		s.report(runs.Failed, fmt.Sprintf("%s: %v", s.step.ID, err))
 		return nil
 	}
 	if err = s.loadOutcomes(); err == nil {
@@ -172,12 +179,21 @@ func (s *stage) loadOutcomes() error {
 			counts[status]++
 			return true
 		}, &status, store.JSON(&o), &result)
-	for i, item := range s.items { // that an item is skipped can be worked out again, so it needs no checkpoint
-		if s.outcomes[i].Status == "" {
-			if call, _ := item.Call(); call.Skip { // an error is met again in its pass
-				s.outcomes[i].Status = runs.Skipped
-				counts[runs.Skipped]++
-			}
+	s.twins = map[int]bool{}
+	keys := map[[2]string]bool{}
+	for i, item := range s.items {
+		if s.outcomes[i].Status != "" {
+			continue
+		}
+		call, _ := item.Call() // an error is met again in its pass
+		switch key := [2]string{call.Account, call.Once}; {
+		case call.Skip: // that can be worked out again, so it needs no checkpoint
+			s.outcomes[i].Status = runs.Skipped
+			counts[runs.Skipped]++
+		case keys[key]:
+			s.twins[i] = true
+		case call.Once != "":
+			keys[key] = true
 		}
 	}
 	delete(counts, runs.Ready)
@@ -210,6 +226,10 @@ func (s *stage) runPasses() error {
 			break
 		}
 		batch := slices.DeleteFunc(slices.Clone(todo[:min(len(todo), largestPass)]), func(i int) bool { return tried[i] })
+		// Side by side, a race would decide whose arguments are sent under a key.
+		if firsts := slices.DeleteFunc(slices.Clone(batch), func(i int) bool { return s.twins[i] }); len(firsts) > 0 && s.step.Parallel > 1 {
+			batch = firsts
+		}
 		id := passID(s.id, s.row.Nonce, s.step.ID, number)
 		outcomes, err := s.engine.run(s.owning, id, s, batch)
 		// A pass that broke is given up. Its writes are in the guard's records, and its reads can be made again.
@@ -235,6 +255,15 @@ func (s *stage) record(outcomes []outcome, pass int) error {
 				s.id, s.step.ID, o.Index, now.Agent, string(o.Status), store.Text(o.WaitsOn), store.Text(o.Thread), store.JSON(o), result)
 		}
 	})
+}
+
+// heed notes how long a reply asks to be left alone.
+func (d *driver) heed(err error) {
+	if failure, ok := errors.AsType[*toolgate.Error](err); ok && failure.Reply != nil {
+		d.mu.Lock()
+		defer d.mu.Unlock()
+		d.wait = max(d.wait, min(httpsend.RetryAfter(failure.Reply.Header), longestWait))
+	}
 }
 
 func (s *stage) halted() bool {

@@ -8,7 +8,7 @@ import (
 	"github.com/toolgate/toolgate/workflow/runs"
 )
 
-// Explain says in a few lines what a run that has not succeeded failed on or waits for.
+// Explain says in a few lines what a run failed on or waits for.
 func (r *Runner) Explain(ctx context.Context, run *runs.Run) string {
 	const most = 5
 	items, _ := r.Items(ctx, run.ID, most) // the steps say enough without them

@@ -135,6 +135,9 @@ func (c *stepCaller) keep(item plan.Item, tool *toolgate.Tool, page plan.Reply, 
 	page.Body = k.Body
 	read, err := item.Page(tool, page)
 	if err != nil {
+		if page.Number > 1 {
+			err = fmt.Errorf("on page %d: %w", page.Number, err)
+		}
 		return kept{Fault: err.Error()}
 	}
 	return kept{Body: plan.List(read.Items), Masked: k.Masked, Next: read.Next}
@@ -186,6 +189,7 @@ func (s *stage) try(index int) outcome {
 		}
 		if o.Reads < mostReads {
 			o.Status = runs.Delayed
+			s.heed(err)
 		}
 	}
 	return o

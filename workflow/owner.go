@@ -96,6 +96,9 @@ func (d *driver) keepAlive(ctx context.Context, progress func(*runs.Run)) {
 // letGo stores how the run stands now that nothing more can be done.
 func (d *driver) letGo(stopped bool) error {
 	var output []byte
+	d.mu.Lock()
+	asked := d.wait
+	d.mu.Unlock()
 	status, cause := conclude(d.snapshot().Steps)
 	if status == runs.Succeeded {
 		var err error
@@ -111,7 +114,7 @@ func (d *driver) letGo(stopped bool) error {
 		case status.Ended():
 			tx.Exec(`UPDATE run_data SET output = $2 WHERE run = $1`, d.id, store.Blob(output))
 		case status == runs.Delayed && !stopped:
-			now.due, now.Delays = time.Now().Add(min(250*time.Millisecond<<min(delays, 10), time.Minute)), delays+1
+			now.due, now.Delays = time.Now().Add(max(asked, min(250*time.Millisecond<<min(delays, 10), time.Minute))), delays+1
 		case stopped || woken || status == runs.Ready:
 			now.Status, now.due = runs.Ready, time.Now()
 		}

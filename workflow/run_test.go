@@ -1,6 +1,7 @@
 package workflow_test
 
 import (
+	"context"
 	"encoding/json"
 	"fmt"
 	"maps"
@@ -128,6 +129,61 @@ func TestOnceHoldsAcrossRunsAndWithinOne(t *testing.T) {
 			assert.Equal(w, counts{"a": 1}, api.Writes(), "and so has each document's server")
 		}
 	})
+}
+
+func TestOnceTakesANumberByItsValue(t *testing.T) {
+	w := newWorld(t, storetest.SQLite(t))
+	p := w.start()
+	for _, number := range []string{"10.5", "10.50", "1.05e1"} {
+		for name, key := range map[string]string{"whole": "${item}", "part": "refund of ${item}"} {
+			p.run("", fmt.Sprintf(`steps: [{id: s, action: plain, for_each: [%s], once: %q, args: {name: %s}}]`, number, key, name), runs.Succeeded)
+		}
+	}
+	assert.Equal(t, counts{"whole": 1, "part": 1}, w.Writes())
+}
+
+func TestTheFirstItemWithAKeyIsTheOneThatIsSent(t *testing.T) {
+	w := newWorld(t, storetest.SQLite(t))
+	var names []string
+	want := counts{}
+	for i := range 40 {
+		names = append(names, fmt.Sprint(i, "-first"), fmt.Sprint(i, "-second"))
+		want[names[2*i]] = 1
+	}
+	w.start(askNothing).run("", each("plain", `, parallel: 64, once: "${item.split('-')[0]}"`, names...), runs.Succeeded)
+	assert.Equal(t, want, w.Writes())
+}
+
+func TestARunWaitsAsLongAsTheAPIAsks(t *testing.T) {
+	w := newWorld(t, storetest.SQLite(t))
+	var attempts atomic.Int32
+	w.Set(func(out http.ResponseWriter, _ *http.Request, _ http.Handler) {
+		attempts.Add(1)
+		out.Header().Set("Retry-After", "40")
+		out.WriteHeader(http.StatusTooManyRequests)
+	})
+	w.start().run("", each("plain", "", "a"), runs.Delayed)
+	assert.EqualValues(t, 1, attempts.Load())
+}
+
+func TestAFailureSaysWhereItWas(t *testing.T) {
+	p := newWorld(t, storetest.SQLite(t)).start()
+	const list = `steps: [{id: list, action: numbers, args: {count: 3, size: 2}`
+	assert.Contains(t, p.run("", list+`}, {id: s, action: read, for_each: "${steps.list.rows}", args: {name: a}}]`, runs.Failed).Error, "s: for_each: ")
+	assert.Contains(t, p.run("", list+`, pages: {items: "${[body.data[1]]}", next: {from: "${body.next}"}}}]`, runs.Failed).Error, "list: on page 2: ")
+}
+
+func TestARunWithNoAccountIsNotStored(t *testing.T) {
+	w := newWorld(t, storetest.SQLite(t))
+	p := w.start()
+	p.agent.Tools = w.tools(toolgate.Settings{ResolveAccount: func(_ context.Context, id string) (toolgate.Account, error) {
+		return toolgate.Account{ID: id}, nil
+	}})
+	text := each("plain", "", "a")
+	_, err := p.Start(t.Context(), p.agent, workflow.Request{ID: "a", Plan: parse(text)})
+	require.ErrorContains(t, err, "step s: plain needs an account")
+	p.agent.Tools = p.agent.Tools.WithAccount("eu")
+	p.run("a", text, runs.Succeeded)
 }
 
 func TestAnUnknownOutcomeWaitsForAPerson(t *testing.T) {

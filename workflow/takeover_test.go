@@ -285,6 +285,7 @@ func TestALaterAttemptDoesNotForgetASenderThatMayLive(t *testing.T) {
 		out.WriteHeader(http.StatusTooManyRequests)
 	})
 	p := w.start()
+	p.run("a", text, runs.Delayed)
 	assert.Equal(t, "1 unknown", p.run("a", text, runs.Waiting).Steps[0].Tally())
 	require.ErrorIs(t, p.Resolve(t.Context(), "a", workflow.Resolution{Step: "s", Retry: true}), workflow.ErrSenderMayLive)
 }

@@ -8,9 +8,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/go-json-experiment/json/jsontext"
-
 	"github.com/toolgate/toolgate"
+	"github.com/toolgate/toolgate/internal/rawjson"
 	"github.com/toolgate/toolgate/internal/store"
 	"github.com/toolgate/toolgate/internal/words"
 	"github.com/toolgate/toolgate/workflow/plan"
@@ -46,6 +45,9 @@ func newTerms(agent Agent, p *plan.Plan, input json.RawMessage) (*terms, error) 
 			return nil, err
 		}
 		g := grant{Tool: step.Action, Accounts: accountsOf(tool, scope, step), Unasked: true}
+		if _, err := agent.Tools.ToolFor(&toolgate.Call{Tool: g.Tool}); err != nil && g.Accounts[0] == "" { // no process could take the run
+			return nil, fmt.Errorf("step %s: %s needs an account; name one in the step, or bind the tools with WithAccount", step.ID, g.Tool)
+		}
 		g.Identity = g.identity(agent, tool)
 		for _, account := range g.Accounts {
 			g.Unasked = g.Unasked && !agent.Guard.Options().Ask(sampleCall(tool, account))
@@ -148,10 +150,9 @@ func (t *terms) surfacing(tools *toolgate.Set) *toolgate.Set {
 	return tools
 }
 
-// digestOf is the same for the same plan and input, however the input's members are ordered.
+// digestOf is the same for the same plan and input, however the input is spelt.
 func digestOf(p *plan.Plan, input json.RawMessage) []byte {
-	ordered, _ := jsontext.AppendFormat(nil, []byte(input), jsontext.ReorderRawObjects(true)) // it has been validated
-	sum := sha256.Sum256(slices.Concat(p.JSON(), ordered))
+	sum := sha256.Sum256(slices.Concat(p.JSON(), rawjson.Canonical(input)))
 	return sum[:]
 }
 

@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -67,9 +68,11 @@ func (r *Runner) Resumer(g *guard.Guard) guard.Resumer {
 			return nil, &toolgate.Error{Outcome: toolgate.Unknown, Err: guard.ErrNoSuchThread}
 		}
 		if revised {
-			return nil, &toolgate.Error{Tool: id, Outcome: toolgate.NotSent, Err: errors.New("a run cannot be revised; resume it without arguments")}
+			return nil, &toolgate.Error{Outcome: toolgate.Unknown, Err: fmt.Errorf(
+				"the run %s cannot be revised, and some of its steps may have taken effect; resume it without arguments", id)}
 		}
-		return r.answer(ctx, agent, id, r.options.Patience)
+		result, err := r.answer(ctx, agent, id, r.options.Patience)
+		return result, blame("the workflow", err)
 	}
 }
 
@@ -99,7 +102,11 @@ func (r *Runner) answer(ctx context.Context, agent Agent, id string, forPeople t
 		run = &runs.Run{ID: id, Status: runs.Running}
 	}
 	if !run.Status.Ended() {
-		return nil, &toolgate.Error{Outcome: toolgate.NotSent, Err: r.unfinished(ctx, agent, run)}
+		outcome := toolgate.NotSent
+		if run.Status != runs.Waiting || mayHaveWritten(run) {
+			outcome = toolgate.Unknown
+		}
+		return nil, &toolgate.Error{Outcome: outcome, Err: r.unfinished(ctx, agent, run)}
 	}
 	if !gone {
 		r.reported(ctx, id, doubt)
@@ -108,12 +115,25 @@ func (r *Runner) answer(ctx context.Context, agent Agent, id string, forPeople t
 		return &toolgate.Result{ContentType: "application/json", Body: run.Output}, nil
 	}
 	outcome := toolgate.Failed
-	for _, step := range run.Steps {
-		if step.Effect != toolgate.Read && (step.Counts[runs.Succeeded] > 0 || run.Status == runs.Cancelled) {
-			outcome = toolgate.Unknown // it has, or may have, taken effect in part
-		}
+	if mayHaveWritten(run) {
+		outcome = toolgate.Unknown
 	}
 	return nil, &toolgate.Error{Outcome: outcome, Err: fmt.Errorf("its run %s ended as %s:\n%s", id, run.Status, r.Explain(ctx, run))}
+}
+
+// mayHaveWritten reports whether a run that has stopped has, or may have, taken effect in part.
+func mayHaveWritten(run *runs.Run) bool {
+	return slices.ContainsFunc(run.Steps, func(step runs.Step) bool {
+		return step.Effect != toolgate.Read && (step.Counts[runs.Succeeded]+step.Counts[runs.Unknown] > 0 || run.Status == runs.Cancelled)
+	})
+}
+
+// blame names what failed, which makes an error's text state its outcome.
+func blame(name string, err error) error {
+	if failure, ok := errors.AsType[*toolgate.Error](err); ok && !errors.As(err, new(*toolgate.Held)) {
+		failure.Tool = name
+	}
+	return err
 }
 
 func (r *Runner) unfinished(ctx context.Context, agent Agent, run *runs.Run) *toolgate.Held {
@@ -160,10 +180,7 @@ func newTool(name string, p *plan.Plan, tools *toolgate.Set, run func(context.Co
 	doc := toolgate.Doc{Summary: cmp.Or(p.Description, "Run the workflow "+name+"."), Description: "A workflow that calls " + strings.Join(actions, ", ") + "."}
 	tool, err := toolgate.RawRelay(name, doc, effect, p.InputSchema(), tools, func(ctx context.Context, input json.RawMessage) (*toolgate.Result, error) {
 		result, err := run(ctx, input)
-		if failure, ok := errors.AsType[*toolgate.Error](err); ok && !errors.As(err, new(*toolgate.Held)) {
-			failure.Tool = name
-		}
-		return result, err
+		return result, blame(name, err)
 	})
 	if err != nil {
 		return nil, err

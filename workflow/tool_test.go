@@ -62,6 +62,29 @@ func TestAWorkflowIsATool(t *testing.T) {
 	})
 }
 
+func TestAnInputSpeltAnotherWayJoinsItsRun(t *testing.T) {
+	tools := newWorld(t, storetest.SQLite(t)).start().offer("inputs: {type: object, properties: {amount: {}}}\n" + each("plain", "", "held"))
+	_, first := tools.Call(t.Context(), "enter", `{"amount":200}`)
+	_, second := tools.Call(t.Context(), "enter", `{"amount":200.0}`)
+	assert.Equal(t, heldOf(t, first).ThreadID, heldOf(t, second).ThreadID)
+}
+
+func TestARunThatHasWrittenNeverReadsAsHavingDoneNothing(t *testing.T) {
+	w := newWorld(t, storetest.SQLite(t))
+	p, ctx := w.start(), t.Context()
+	tools := p.offer(each("plain", "", "a", "held"))
+	_, err := tools.Call(ctx, "enter", nil)
+	id := heldOf(t, err).ThreadID
+	assert.Equal(t, toolgate.Unknown, toolgate.OutcomeOf(err))
+
+	w.answer(1, gate.ChangesRequested)
+	for _, resume := range []map[string]any{{"thread_id": id, "arguments": map[string]any{}}, {"thread_id": id}} {
+		_, err = tools.Call(ctx, "resume_call", resume)
+		assert.Equal(t, toolgate.Unknown, toolgate.OutcomeOf(err))
+		require.ErrorContains(t, err, "may have taken effect")
+	}
+}
+
 func TestARunOutlivesItsCallerWhoseRetryGetsItsAnswer(t *testing.T) {
 	w := newWorld(t, storetest.SQLite(t))
 	p := w.start()

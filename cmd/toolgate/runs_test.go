@@ -379,10 +379,23 @@ agents:
 	const writer, reader = "the-key-of-the-writer-0123456789", "the-key-of-the-reader-0123456789"
 	service := serve(t, append(w.env, "WRITER="+writer, "READER="+reader), "--config", w.config)
 	assert.NotContains(t, service.agent(t, reader, "eu").tools(), "enter")
+	assert.NotContains(t, service.agent(t, writer).tools(), "enter")
+	w.env = append(w.env, "WRITER="+writer, "READER="+reader)
+	assert.Contains(t, w.expect(0, w.start("toolgate", "check", "--config", w.config)), "enter is offered only to callers that are confined to one account")
 	id := service.agent(t, writer, "eu").hold("pending_review", "enter", `{}`)
 	assert.Contains(t, service.agent(t, writer, "us").resume(id), "no held call")
 	assert.Contains(t, service.agent(t, reader).resume(id), "no held call")
 	assert.Contains(t, w.expect(0, w.start("toolgate", "runs", "show", id, "--json")), `"account": "eu"`)
+}
+
+func TestARunThatGoesOnPastAFailureSaysSo(t *testing.T) {
+	t.Parallel()
+	w := newWorks(t, storetest.SQLite(t))
+	write(t, filepath.Join(filepath.Dir(w.config), "plan.yaml"),
+		`steps: [{id: s, action: l_plain, for_each: [{name: a}, {}], on_error: continue, args: {name: "${item.name}"}}]`)
+	run := w.start("toolgate", "run", "--config", w.config, "enter")
+	w.expect(0, run)
+	assert.Contains(t, run.stderr.String(), "s[1] failed: args.name")
 }
 
 // TestOnboardingDryRunsOnStackOnesDocuments needs ats.json and hris.json in $TOOLGATE_STACKONE_DOCUMENTS.

@@ -46,7 +46,8 @@ No tool is called. The exit status is 2 if there is an error.`,
 			c := checkup{loaded: l, out: cmd.OutOrStdout(), tools: l.catalog.Tools()}
 			c.sources()
 			c.agents()
-			c.passes(errors.Join(l.checkWorkflows(), sources.checkDiscovered(l)))
+			c.workflows()
+			c.passes(sources.checkDiscovered(l))
 			c.gate(cmd.Context())
 			tally := english.Plural(c.errors, "error", "") + ", " + english.Plural(c.warnings, "warning", "")
 			if c.errors > 0 || strict && c.warnings > 0 {
@@ -177,6 +178,17 @@ func (c *checkup) agents() {
 	}
 	for _, name := range slices.Sorted(maps.Keys(c.config.Reviewers)) {
 		c.matchSome("reviewers."+name+".tools", c.config.Reviewers[name].Tools, names)
+	}
+}
+
+func (c *checkup) workflows() {
+	if !c.passes(c.checkWorkflows()) || len(c.catalog.Down()) > 0 {
+		return
+	}
+	for _, w := range c.config.Plans() {
+		if w.Plan.Check(c.tools).Err() != nil {
+			c.ok("workflow %s is offered only to callers that are confined to one account, since a step has no account", w.Name)
+		}
 	}
 }
 

@@ -159,12 +159,15 @@ func (f *runFlags) start(cmd *cobra.Command, runner *workflow.Runner, agent work
 	if board.clear(); run == nil {
 		return err
 	}
-	return f.guard.conclude(cmd, runner, run, err)
+	return f.guard.conclude(cmd, logger, runner, run, err)
 }
 
 // conclude prints a run's output, or says what to do next.
-func (f *guardFlags) conclude(cmd *cobra.Command, runner *workflow.Runner, run *runs.Run, err error) error {
+func (f *guardFlags) conclude(cmd *cobra.Command, logger *slog.Logger, runner *workflow.Runner, run *runs.Run, err error) error {
 	if run.Status == runs.Succeeded && run.Output != nil {
+		if count(run, runs.Failed) > 0 {
+			logger.Warn(fmt.Sprintf("the run %s went on past failures:\n%s", run.ID, runner.Explain(context.WithoutCancel(cmd.Context()), run)))
+		}
 		if err := printJSON(cmd.OutOrStdout(), run.Output); err != nil {
 			return failure{fmt.Errorf("the run %s succeeded, but its output could not be printed: %w", run.ID, err)}
 		}

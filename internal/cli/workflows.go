@@ -103,5 +103,5 @@ func (f *callFlags) callWorkflow(cmd *cobra.Command, l *loaded, tools *toolgate.
 	if err = errors.Join(err, printJSON(cmd.OutOrStdout(), held)); err != nil {
 		return failure{err}
 	}
-	return f.guard.conclude(cmd, g.runner, run, cmd.Context().Err())
+	return f.guard.conclude(cmd, l.logger, g.runner, run, cmd.Context().Err())
 }

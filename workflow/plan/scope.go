@@ -149,7 +149,7 @@ func (i Item) Call() (call Call, err error) {
 	if call.Account, err = step.account.evalName(vars); err != nil {
 		return Call{}, err
 	}
-	if call.Once, err = step.once.evalName(vars); err != nil {
+	if call.Once, err = step.once.evalKey(vars); err != nil {
 		return Call{}, err
 	}
 	return call, nil
@@ -162,6 +162,24 @@ func (t *template) evalName(vars expr.Vars) (string, error) {
 		err = t.errorf("it is empty")
 	}
 	return name.Text(), err
+}
+
+// evalKey is evalName with each number taken by its value, since 10.5 and 10.50 are one refund.
+func (t *template) evalKey(vars expr.Vars) (key string, err error) {
+	switch {
+	case t == nil:
+		return "", nil
+	case t.form == interpolated:
+		key, err = t.join(vars, rawjson.Value.CanonicalText)
+	default:
+		var value rawjson.Value
+		value, err = t.evalAs(vars, "text or a number", rawjson.String, rawjson.Number)
+		key = value.CanonicalText()
+	}
+	if err == nil && key == "" {
+		err = t.errorf("it is empty")
+	}
+	return key, err
 }
 
 // Result makes what steps.ID gives out of what each item gave, in order: a reply's

@@ -236,7 +236,8 @@ func (t *template) appendTo(out []byte, vars expr.Vars) ([]byte, error) {
 		}
 		return append(out, data...), nil
 	case interpolated:
-		return t.appendText(out, vars)
+		text, err := t.join(vars, rawjson.Value.Text)
+		return rawjson.AppendString(out, text), err
 	case object:
 		return t.appendParts(out, vars, "{}", rawjson.AppendName)
 	case list:
@@ -262,16 +263,16 @@ func (t *template) appendParts(out []byte, vars expr.Vars, brackets string, begi
 	return append(out, brackets[1]), nil
 }
 
-func (t *template) appendText(out []byte, vars expr.Vars) ([]byte, error) {
+func (t *template) join(vars expr.Vars, spell func(rawjson.Value) string) (string, error) {
 	var text strings.Builder
 	for _, part := range t.parts {
 		value, err := part.evalAs(vars, "text, a number or a boolean", rawjson.String, rawjson.Number, rawjson.Bool)
 		if err != nil {
-			return nil, err
+			return "", err
 		}
-		text.WriteString(value.Text())
+		text.WriteString(spell(value))
 	}
-	return rawjson.AppendString(out, text.String()), nil
+	return text.String(), nil
 }
 
 // evalAs is eval for a value that must be of one of some kinds.
