@@ -97,7 +97,8 @@ func TestTheListener(t *testing.T) {
 		return response.StatusCode
 	}
 	assert.Equal(t, http.StatusOK, get("/healthz", "localhost"))
-	assert.Equal(t, http.StatusForbidden, get("/healthz", "rebound.example.com"))
+	assert.Equal(t, http.StatusUnauthorized, get("/api/agent/decisions/list", "localhost"))
+	assert.Equal(t, http.StatusForbidden, get("/api/agent/decisions/list", "rebound.example.com"))
 	require.NoError(t, g.Process.Signal(syscall.SIGTERM))
 	require.NoError(t, g.Wait())
 }

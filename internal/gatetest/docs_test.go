@@ -57,7 +57,7 @@ func TestTheManual(t *testing.T) {
 func TestTheManualCitesTestsThatExist(t *testing.T) {
 	t.Parallel()
 	var tests strings.Builder
-	for _, pattern := range []string{"*_test.go", "../store/*_test.go", "../../gate/*_test.go", "../../gate/*/*_test.go"} {
+	for _, pattern := range []string{"*_test.go", "../store/*_test.go", "../../gate/*_test.go", "../../gate/*/*_test.go", "../../workflow/*_test.go", "../../cmd/*/*_test.go"} {
 		for _, file := range must(filepath.Glob(pattern)) {
 			tests.Write(must(os.ReadFile(file)))
 		}
