@@ -131,3 +131,12 @@ func TestAProtectedWorkflowAsksOnlyAboutItsSteps(t *testing.T) {
 	assert.Len(t, w.threads(""), 1)
 	assert.Equal(t, counts{"held": 1}, w.Writes())
 }
+
+func TestAWorkflowThatListsNoInputsTakesAny(t *testing.T) {
+	w := newWorld(t, storetest.SQLite(t))
+	tools := w.start().offer(`
+inputs: {type: object}
+steps: [{id: s, action: plain, args: {name: "${inputs.name}"}}]`)
+	check(tools.Call(t.Context(), "enter", `{"name":"a"}`))
+	assert.Equal(t, counts{"a": 1}, w.Writes())
+}

@@ -72,7 +72,7 @@ func (i Item) Page(tool *toolgate.Tool, reply Reply) (page Page, err error) {
 		}
 		return Page{}, errors.New("pages.next: it asks for the same page again; add pages.while to say when there is more")
 	case reply.Number >= i.step.MaxPages:
-		return Page{}, fmt.Errorf("pages.max: there is more after page %d; raise max, or narrow the arguments", reply.Number)
+		return Page{}, fmt.Errorf("pages.max: there is more after page %d; raise max or narrow the arguments, unless the cursors go round in a circle", reply.Number)
 	}
 	return page, nil
 }

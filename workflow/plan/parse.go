@@ -144,15 +144,15 @@ func (p *parser) parseInputs(at place, written rawjson.Value) {
 		return
 	}
 	out := []byte(`{"type":"object"`)
-	closed := written.Get("properties").Exists() || !written.Get("type").Exists()
+	plain := true // only properties say which inputs there are
 	for key, value := range written.Members() {
-		closed = closed && key != "additionalProperties" && (key == "properties" || key == "$defs" || schema.Holds(key) == schema.HoldsNone) && key != "$ref"
+		plain = plain && key != "additionalProperties" && (key == "properties" || key == "$defs" || schema.Holds(key) == schema.HoldsNone) && key != "$ref"
 		if key != "type" {
 			out = rawjson.AppendMember(out, key, value)
 		}
 	}
-	if closed {
-		out = append(out, `,"additionalProperties":false`...)
+	if plain { // said either way, since a tool refuses arguments that its schema is silent about
+		out = strconv.AppendBool(append(out, `,"additionalProperties":`...), written.Get("type").Exists() && !written.Get("properties").Exists())
 	}
 	out = append(out, '}')
 	var err error
