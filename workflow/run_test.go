@@ -329,6 +329,9 @@ func TestRetentionLeavesOnlyWhatPreventsRepeats(t *testing.T) {
 		p := w.start()
 		require.Eventually(w, func() bool { return len(p.items("a")) == 0 }, time.Minute, 10*time.Millisecond)
 		assert.Nil(w, p.run("a", text, runs.Succeeded).Output)
+		other := workflow.Agent{Guard: p.agent.Guard, Tools: w.tools(toolgate.Settings{Accounts: []toolgate.Account{{ID: "eu"}}})}
+		_, err := p.Run(w.Context(), other, workflow.Request{ID: "a", Plan: parse(text)})
+		require.ErrorIs(w, err, workflow.ErrOutOfReach)
 		assert.JSONEq(w, `[{"name":"a"}]`, string(p.run("b", text, runs.Succeeded).Output))
 		assert.Equal(w, counts{"a": 1}, w.Writes())
 	})

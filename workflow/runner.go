@@ -133,7 +133,7 @@ func (r *Runner) Resume(ctx context.Context, agent Agent, request Request) (*run
 	if err == nil {
 		err = r.checkResuming(ctx, agent, run)
 	}
-	if err != nil {
+	if err != nil && !errors.Is(err, errForgotten) { // such a run has ended, and has nothing left to show
 		return nil, err
 	}
 	return r.follow(ctx, agent, run.ID, func() bool { return request.Wait }, request.Progress)

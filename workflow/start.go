@@ -5,16 +5,14 @@ import (
 	"cmp"
 	"context"
 	"crypto/rand"
-	"crypto/sha256"
 	"errors"
 	"fmt"
 	"math"
 	"strings"
 	"time"
 
-	"github.com/go-json-experiment/json"
-
 	"github.com/toolgate/toolgate/internal/store"
+	"github.com/toolgate/toolgate/workflow/plan"
 	"github.com/toolgate/toolgate/workflow/runs"
 )
 
@@ -58,7 +56,10 @@ func (r *Runner) start(ctx context.Context, agent Agent, request Request, join b
 	if !bytes.Equal(stored.Digest, digest) {
 		return nil, true, fmt.Errorf("the run %s began with another plan or input; give this one another id", id)
 	}
-	if err := r.checkResuming(ctx, agent, &stored.Run); err != nil {
+	if err = r.checkResuming(ctx, agent, &stored.Run); errors.Is(err, errForgotten) {
+		err = r.checkForgotten(ctx, agent, request.Plan, input, stored)
+	}
+	if err != nil {
 		return nil, true, err
 	}
 	run, err = r.Get(ctx, stored.ID)
@@ -80,23 +81,22 @@ func newRow(id string, agent Agent, request Request, digest []byte) *row {
 
 // insert returns fresh, or the run that was there first.
 func (r *Runner) insert(ctx context.Context, fresh *row, t *terms, join bool) (stored *row, err error) {
-	grants, err := json.Marshal(t.Grants, json.Deterministic(true))
+	fingerprint, err := t.fingerprint(fresh)
 	if err != nil {
 		return nil, err
 	}
-	fingerprint := sha256.Sum256(fmt.Appendf(nil, "%q %x %s", fresh.Agent, fresh.Digest, grants))
 	err = r.db.Write(ctx, func(tx *store.Tx) (err error) {
 		id, now, repeatsUntil := fresh.ID, fresh.CreatedAt.UnixMilli(), int64(0)
 		if join {
 			repeatsUntil = math.MaxInt64
-			_, _ = tx.Get(`SELECT id FROM runs WHERE fingerprint = $1 AND repeats_until > $2`, store.Args{fingerprint[:], now}, &id) // a failure stops the turn
+			_, _ = tx.Get(`SELECT id FROM runs WHERE fingerprint = $1 AND repeats_until > $2`, store.Args{fingerprint, now}, &id) // a failure stops the turn
 		}
 		if stored, err = loadRun(tx.Reader, id); !errors.Is(err, runs.ErrNoSuchRun) {
 			return err
 		}
 		stored = fresh
 		tx.Exec(`INSERT INTO runs VALUES ($1, $2, $3, $4, 0, '', $3, $5, $6, NULL, $7)`,
-			id, fresh.Agent, now, string(runs.Ready), fingerprint[:], repeatsUntil, store.JSON(fresh))
+			id, fresh.Agent, now, string(runs.Ready), fingerprint, repeatsUntil, store.JSON(fresh))
 		tx.Exec(`INSERT INTO run_data VALUES ($1, $2, NULL)`, id, store.JSON(t))
 		return nil
 	})
@@ -111,10 +111,25 @@ func (r *Runner) checkResuming(ctx context.Context, agent Agent, run *runs.Run) 
 		return fmt.Errorf("%w: %s belongs to the agent %s", ErrOutOfReach, run.ID, run.Agent)
 	}
 	t, err := loadTerms(r.db.Read(ctx), run.ID)
-	if err != nil && run.Status.Ended() { // it has nothing left to show
-		return nil
-	} else if err != nil {
+	if err != nil {
 		return err
 	}
 	return t.within(agent)
+}
+
+// checkForgotten keeps one customer's old run from passing for another's.
+func (r *Runner) checkForgotten(ctx context.Context, agent Agent, p *plan.Plan, input []byte, stored *row) error {
+	t, err := newTerms(agent, p, input)
+	if err != nil {
+		return err
+	}
+	fingerprint, err := t.fingerprint(stored)
+	if err != nil {
+		return err
+	}
+	same, err := r.db.Read(ctx).Get(`SELECT 1 FROM runs WHERE id = $1 AND fingerprint = $2`, store.Args{stored.ID, fingerprint}, new(int))
+	if err == nil && !same {
+		err = fmt.Errorf("%w: %s has ended, and ran with other accounts, credentials or permissions; if this is new work, give it another id", ErrOutOfReach, stored.ID)
+	}
+	return err
 }

@@ -156,11 +156,20 @@ func digestOf(p *plan.Plan, input json.RawMessage) []byte {
 	return sum[:]
 }
 
+// fingerprint stands for who runs which plan and input, on which accounts. It outlasts the terms.
+func (t *terms) fingerprint(of *row) ([]byte, error) {
+	grants, err := json.Marshal(t.Grants)
+	sum := sha256.Sum256(fmt.Appendf(nil, "%q %x %s", of.Agent, of.Digest, grants))
+	return sum[:], err
+}
+
+var errForgotten = errors.New("ended too long ago, and its data is no longer kept")
+
 func loadTerms(reader store.Reader, id string) (*terms, error) {
 	t := &terms{}
 	found, err := reader.Get(`SELECT terms FROM run_data WHERE run = $1`, store.Args{id}, store.JSON(t))
 	if err == nil && !found {
-		err = fmt.Errorf("the run %s ended too long ago, and its data is no longer kept", id)
+		err = fmt.Errorf("the run %s %w", id, errForgotten)
 	}
 	return t, err
 }
