@@ -13,6 +13,7 @@ import (
 	"github.com/toolgate/toolgate"
 	"github.com/toolgate/toolgate/gate/guard"
 	"github.com/toolgate/toolgate/internal/caller"
+	"github.com/toolgate/toolgate/internal/rawjson"
 	"github.com/toolgate/toolgate/internal/store"
 	"github.com/toolgate/toolgate/workflow/plan"
 	"github.com/toolgate/toolgate/workflow/runs"
@@ -176,6 +177,10 @@ func newTool(name string, p *plan.Plan, tools *toolgate.Set, run func(context.Co
 			effect = tool.Effect()
 		}
 		actions = append(actions, step.Action)
+	}
+	input, _ := toolgate.InputFromSchema(p.InputSchema()) // RawRelay reports one that is bad
+	if len(input.Params) == 0 && rawjson.Trusted(p.InputSchema()).Get("additionalProperties").Raw() != "false" {
+		return nil, fmt.Errorf("%s: a tool takes only the inputs that its plan names; list them under inputs.properties", name)
 	}
 	doc := toolgate.Doc{Summary: cmp.Or(p.Description, "Run the workflow "+name+"."), Description: "A workflow that calls " + strings.Join(actions, ", ") + "."}
 	tool, err := toolgate.RawRelay(name, doc, effect, p.InputSchema(), tools, func(ctx context.Context, input json.RawMessage) (*toolgate.Result, error) {

@@ -132,11 +132,10 @@ func TestAProtectedWorkflowAsksOnlyAboutItsSteps(t *testing.T) {
 	assert.Equal(t, counts{"held": 1}, w.Writes())
 }
 
-func TestAWorkflowThatListsNoInputsTakesAny(t *testing.T) {
-	w := newWorld(t, storetest.SQLite(t))
-	tools := w.start().offer(`
+func TestAWorkflowMustListItsInputsToBeATool(t *testing.T) {
+	p := newWorld(t, storetest.SQLite(t)).start()
+	_, err := p.Tool(p.agent, "enter", parse(`
 inputs: {type: object}
-steps: [{id: s, action: plain, args: {name: "${inputs.name}"}}]`)
-	check(tools.Call(t.Context(), "enter", `{"name":"a"}`))
-	assert.Equal(t, counts{"a": 1}, w.Writes())
+steps: [{id: s, action: plain, args: {name: "${inputs.name}"}}]`))
+	require.ErrorContains(t, err, "list them under inputs.properties")
 }

@@ -22,6 +22,7 @@ import (
 	"github.com/toolgate/toolgate/gate/server"
 	"github.com/toolgate/toolgate/internal/config"
 	"github.com/toolgate/toolgate/internal/words"
+	"github.com/toolgate/toolgate/workflow"
 )
 
 const defaultConfig = "toolgate.yaml"
@@ -188,6 +189,8 @@ func (c *checkup) workflows() {
 	for _, w := range c.config.Plans() {
 		if w.Plan.Check(c.tools).Err() != nil {
 			c.ok("workflow %s is offered only to callers that are confined to one account, since a step has no account", w.Name)
+		} else if _, err := workflow.Describe(c.tools, w.Name, w.Plan); err != nil {
+			c.passes(err)
 		}
 	}
 }

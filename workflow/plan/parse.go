@@ -144,15 +144,15 @@ func (p *parser) parseInputs(at place, written rawjson.Value) {
 		return
 	}
 	out := []byte(`{"type":"object"`)
-	plain := true // only properties say which inputs there are
+	closed := written.Get("properties").Exists() || !written.Get("type").Exists()
 	for key, value := range written.Members() {
-		plain = plain && key != "additionalProperties" && (key == "properties" || key == "$defs" || schema.Holds(key) == schema.HoldsNone) && key != "$ref"
+		closed = closed && key != "additionalProperties" && (key == "properties" || key == "$defs" || schema.Holds(key) == schema.HoldsNone) && key != "$ref"
 		if key != "type" {
 			out = rawjson.AppendMember(out, key, value)
 		}
 	}
-	if plain { // said either way, since a tool refuses arguments that its schema is silent about
-		out = strconv.AppendBool(append(out, `,"additionalProperties":`...), written.Get("type").Exists() && !written.Get("properties").Exists())
+	if closed {
+		out = append(out, `,"additionalProperties":false`...)
 	}
 	out = append(out, '}')
 	var err error
