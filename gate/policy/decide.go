@@ -115,11 +115,12 @@ func (p *Policy) decide(call Call, note func(Finding)) (verdict Verdict) {
 		return Verdict{Action: Reject, Reason: gate.InvalidPayload, Message: "Invalid arguments: " + err.Error()}
 	}
 	vars := expr.Vars{"args": expr.JSON(args), "tool": call.Tool, "effect": string(n.effect(call.Effect)), "agent": call.Agent, "account": call.Account}
+	absent := nullsAbsent(vars, call.Args, args)
 	// Every rule runs, so that their order cannot matter.
 	for _, e := range n.entries {
 		for i := range e.rules {
 			r, result := &e.rules[i], "does not match"
-			if holds, err := r.when.Bool(vars); err != nil {
+			if holds, err := r.holds(vars, absent); err != nil {
 				result = "cannot be evaluated: " + err.Error()
 				verdict.tighten(Verdict{
 					Action: Review, Approvals: max(e.approvals, 1), Reason: gate.ByRule, Rule: r.verdict.Rule,

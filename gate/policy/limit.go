@@ -36,10 +36,20 @@ func (v Verdict) Within(used map[Bucket]*big.Rat) Verdict {
 		if new(big.Rat).Add(before, claim.Amount).Cmp(claim.limit.max) > 0 {
 			over := claim.limit.over
 			over.Why = fmt.Sprintf("%s: %s is used, and this call adds %s", over.Why, decimal(before), decimal(claim.Amount))
-			v.tighten(over)
+			v.exceed(over)
 		}
 	}
 	return v
+}
+
+// exceed tightens the verdict by a limit's. Whoever approves the call takes it past that
+// limit, so they are told of it even if something else holds the call too.
+func (v *Verdict) exceed(over Verdict) {
+	before := *v
+	v.tighten(over)
+	if before.Action == Review && over.Action == Review {
+		v.Why = before.Why + "; also " + over.Why
+	}
 }
 
 func decimal(number *big.Rat) string {
@@ -100,7 +110,7 @@ func (l *limit) apply(verdict *Verdict, vars expr.Vars, note func(Finding)) {
 		doubt := l.over
 		doubt.Message = "A limit cannot be evaluated: " + err.Error()
 		doubt.Why += " cannot be evaluated: " + err.Error()
-		verdict.tighten(doubt)
+		verdict.exceed(doubt)
 	} else {
 		verdict.Claims = append(verdict.Claims, claim)
 	}

@@ -78,6 +78,52 @@ func TestDoubtNeverAllows(t *testing.T) {
 	assert.Equal(t, []any{policy.Review, gate.UnregisteredTool, false}, []any{unknown.Action, unknown.Reason, p.Names("Refund")})
 }
 
+func TestANullDoesNotGetRoundARuleAboutAbsence(t *testing.T) {
+	for _, c := range []struct {
+		when       string
+		then, want policy.Action
+		args       string
+	}{
+		{"!has(args.amount)", policy.Reject, policy.Review, `{"amount": null}`},
+		{"!has(args.amount)", policy.Reject, policy.Reject, `{"note": null}`},
+		{"!has(args.amount)", policy.Reject, policy.Allow, `{"amount": 5, "note": null}`},
+		{"has(args.amount)", policy.Allow, policy.Review, `{"amount": null}`},
+		{"has(args.amount)", policy.Reject, policy.Reject, `{"amount": null}`},
+		{"args.?currency.orValue('usd') == 'usd'", policy.Reject, policy.Review, `{"currency": null}`},
+		{"args.lines.exists(l, !has(l.amount))", policy.Reject, policy.Review, `{"lines": [{"amount": 1}, {"amount": null}]}`},
+		{"args.note != null", policy.Reject, policy.Allow, `{"note": null}`},
+	} {
+		p := compile(t, entries{{Tools: names{"refund"}, Default: policy.Allow, Rules: rules{{When: c.when, Then: c.then}}}}, nil)
+		assert.Equal(t, c.want, p.Decide(policy.Call{Tool: "refund", Args: []byte(c.args)}).Action, c)
+	}
+}
+
+func TestAnAmountInTextIsNotOrderedByItsLetters(t *testing.T) {
+	for _, when := range []string{`args.value > "500"`, `!(args.value <= "500")`} {
+		p := compile(t, entries{{Tools: names{"refund"}, Default: policy.Allow, Rules: rules{{When: when, Then: policy.Reject}}}}, nil)
+		for value, want := range map[string]policy.Action{
+			"1000": policy.Review, "0999": policy.Review, "60": policy.Review, "499.99": policy.Allow, "501": policy.Reject, "2026-01-02": policy.Allow,
+		} {
+			assert.Equal(t, want, p.Decide(policy.Call{Tool: "refund", Args: fmt.Appendf(nil, `{"value": %q}`, value)}).Action, "%s for %s", when, value)
+		}
+	}
+}
+
+func TestAReviewerIsToldOfEveryLimitThatTheCallPasses(t *testing.T) {
+	p := compile(t, entries{{
+		Tools: names{"refund"}, Rules: rules{{Name: "large", When: "args.amount > 100", Then: policy.Review}},
+		Limits: limits{{Sum: "args.amount", Max: "500", Per: time.Hour}, {Max: "1", Per: time.Hour, By: names{"args.order"}}},
+	}}, nil)
+	for args, want := range map[string]string{
+		`{"amount": 200, "order": 1}`: "args.amount > 100",
+		`{"amount": 600, "order": 1}`: "args.amount > 100; also args.amount at most 500 per 1h: 0 is used, and this call adds 600",
+		`{"amount": 200}`:             "args.amount > 100; also calls at most 1 per 1h by args.order cannot be evaluated: no such key: order",
+	} {
+		verdict := p.Decide(policy.Call{Tool: "refund", Args: []byte(args)}).Within(nil)
+		assert.Equal(t, []string{"review 1 large", want}, []string{summary(verdict), verdict.Why}, args)
+	}
+}
+
 func TestDefaults(t *testing.T) {
 	p := compile(t, entries{
 		{Tools: names{"!z*"}, Default: policy.Allow, Source: "all"},

@@ -2,6 +2,7 @@ package expr
 
 import (
 	"math/big"
+	"strings"
 
 	"cel.dev/cel-go/common/operators"
 	"cel.dev/cel-go/common/overloads"
@@ -51,6 +52,29 @@ func compare(a, b ref.Val) ref.Val {
 		return onNumbers(a, b, func(x, y *big.Rat) ref.Val { return types.Int(x.Cmp(y)) })
 	}
 	return types.NewErr("%s and %s have no order", describe(a), describe(b))
+}
+
+// compareUnambiguously is compare, but fails for two texts that are in another order as
+// numbers: by its letters, an amount of "1000" is less than "500".
+func compareUnambiguously(a, b ref.Val) ref.Val {
+	order := compare(a, b)
+	if x := spelledNumber(a); x != nil {
+		if y := spelledNumber(b); y != nil && order != types.Int(x.Cmp(y)) {
+			return types.NewErr("two texts have another order than the numbers that they spell; compare double(x)")
+		}
+	}
+	return order
+}
+
+// spelledNumber is nil unless the value is text that spells a plain decimal.
+func spelledNumber(value ref.Val) *big.Rat {
+	const longest = 100
+	text, ok := value.(types.String)
+	if !ok || len(text) > longest || strings.Trim(string(text), "+-.0123456789") != "" {
+		return nil
+	}
+	number, _ := new(big.Rat).SetString(string(text))
+	return number
 }
 
 // fitsDouble reports whether CEL's own comparison of a number loses nothing.

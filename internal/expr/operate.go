@@ -56,7 +56,7 @@ func unary(function string) func(ref.Val) ref.Val {
 func binary(function string) func(a, b ref.Val) ref.Val {
 	ordered := func(holds ...types.Int) func(a, b ref.Val) ref.Val {
 		return func(a, b ref.Val) ref.Val {
-			result := compare(a, b)
+			result := compareUnambiguously(a, b)
 			if order, ok := result.(types.Int); ok {
 				return types.Bool(slices.Contains(holds, order))
 			}

@@ -108,7 +108,7 @@ func (t *test) eval(vars Vars) (holds, certain bool) {
 	case overloads.Matches:
 		return t.pattern != nil && t.pattern.MatchString(string(text)), t.pattern != nil && isText
 	}
-	order, certain := compare(value, t.literal).(types.Int)
+	order, certain := compareUnambiguously(value, t.literal).(types.Int)
 	switch t.operator {
 	case operators.Less:
 		return order < 0, certain
