@@ -114,7 +114,7 @@ func (s *Server) redeem(tx *store.Tx, t *thread, verdict policy.Verdict, record 
 		if verdict.Action != policy.Reject {
 			refusal.Message = fmt.Sprintf("The call now needs %d approvals, and has %d.", verdict.Approvals, len(t.ApprovedBy))
 		}
-		record.Status, record.Reason = gate.Reject, gate.Revoked
+		record.Status, record.Reason, record.Message = gate.Reject, gate.Revoked, refusal.Message
 		s.save(tx, t, record)
 		return refusal, nil
 	}

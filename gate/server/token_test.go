@@ -167,7 +167,8 @@ func TestResumingRepeatsNothing(t *testing.T) {
 func TestANewerBanWins(t *testing.T) {
 	eachStore(t, func(w *world) {
 		r := w.start(refunds())
-		token := r.approved(refund(640)).ApprovalToken
+		approved := r.approved(refund(640))
+		token := approved.ApprovalToken
 		for _, rule := range []policy.Rule{
 			{When: "args.amount == 640", Then: policy.Reject},
 			{When: "args.amount == 640", Then: policy.Review, Approvals: 2},
@@ -177,6 +178,8 @@ func TestANewerBanWins(t *testing.T) {
 			validation := w.start(stricter).spend(token)
 			assert.False(w, validation.Valid)
 			assert.Equal(w, gate.Revoked, validation.Reason)
+			timeline := must(r.first.History(w.Context(), approved.ThreadID)).Timeline
+			assert.Equal(w, validation.Message, timeline[len(timeline)-1].Message, "reviewers learn why it did not run")
 		}
 		assert.True(w, r.spend(token).Valid, "a refusal spends nothing")
 	})
