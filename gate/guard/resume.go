@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
 	"time"
 
 	"github.com/toolgate/toolgate"
@@ -87,7 +88,7 @@ func (g *Guard) revise(ctx context.Context, r *ledger.Record, tool *toolgate.Too
 	}
 	call, err := tool.Prepare(ctx, respelled(ctx, tool, args))
 	if errors.Is(err, toolgate.ErrInvalidArguments) { // a model that came by execute_action knows only the nested form
-		if flat, notNested := tool.Flatten(args); notNested == nil {
+		if flat, notNested := tool.Flatten(requestParts(args, r.Call)); notNested == nil {
 			call, err = tool.Prepare(ctx, flat)
 		}
 	}
@@ -135,6 +136,23 @@ func (g *Guard) revise(ctx context.Context, r *ledger.Record, tool *toolgate.Too
 		return nil, notSent(call, fmt.Errorf("the revision was not taken: %w", err))
 	}
 	return r, nil
+}
+
+// requestParts drops what a model repeats from execute_action that a revision cannot
+// change. Another action or account stays, and so is refused.
+func requestParts(args any, held *toolgate.Call) any {
+	given, fromModel := args.(map[string]json.RawMessage)
+	if !fromModel {
+		return args
+	}
+	given = maps.Clone(given)
+	delete(given, "select")
+	for name, same := range map[string]string{"action_id": held.Tool, "account_id": held.Account} {
+		if value, err := rawjson.Parse(given[name]); err == nil && value.Text() == same {
+			delete(given, name)
+		}
+	}
+	return given
 }
 
 // respelled reads the arguments of resume_call as the model was told to write them for the tool.

@@ -272,6 +272,12 @@ func TestARevisionIsReviewedAndIsWhatIsSent(t *testing.T) {
 		_, err := revise(`{"amount":"less"}`)
 		require.ErrorIs(w, err, toolgate.ErrInvalidArguments)
 
+		for _, other := range []string{`"action_id":"another"`, `"account_id":"another"`} {
+			_, err = revise(`{` + other + `,"body":{"amount":7}}`)
+			require.ErrorContains(w, err, "was not sent")
+			require.Equal(w, 1, w.thread(thread).Revision)
+		}
+		w.stillHeld(revise(`{"action_id":"refund","select":".id","body":{"amount":7}}`))
 		w.stillHeld(revise(`{"body":{"amount":7}}`))
 		for range 2 {
 			assert.Equal(w, toolgate.PendingReview, w.held(revise(small)).Status, "policy would have allowed it")
