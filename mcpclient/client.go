@@ -39,11 +39,17 @@ type Server struct {
 	Stateless bool
 }
 
-// Env holds environment variables.
+// Env holds environment variables. It prints as "[redacted]".
 type Env struct {
 	Plain  map[string]string
 	Secret map[string]string // masked in the server's results, errors and descriptions of tools
 }
+
+// Format keeps the secrets out of anything that fmt prints.
+func (Env) Format(state fmt.State, verb rune) { toolgate.Auth{}.Format(state, verb) }
+
+// MarshalText keeps the secrets out of logs and JSON.
+func (Env) MarshalText() ([]byte, error) { return toolgate.Auth{}.MarshalText() }
 
 // Client is a source of tools. It is safe for concurrent use.
 type Client struct {
@@ -57,6 +63,9 @@ type Client struct {
 	links  map[linkKey]*link
 	closed bool
 }
+
+// Format keeps the credentials out of anything that fmt prints.
+func (*Client) Format(state fmt.State, verb rune) { toolgate.Auth{}.Format(state, verb) }
 
 // New checks the settings and returns a client that has not connected yet.
 func New(server Server, settings toolgate.Settings) (*Client, error) {
@@ -84,7 +93,8 @@ func New(server Server, settings toolgate.Settings) (*Client, error) {
 }
 
 // Load lists the server's tools, as the first account that it answers. Call it
-// again after [Client.Changes] signals; tools from before keep working.
+// again after [Client.Changes] signals; tools from before keep working. With no
+// listed account it uses the source's own credentials, never Settings.ResolveAccount.
 func (c *Client) Load(ctx context.Context) (*toolgate.Set, error) {
 	const mostTried = 3
 	listers := []*toolgate.Tool{c.lister}

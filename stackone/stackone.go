@@ -104,6 +104,15 @@ type Client struct {
 	watch    watch
 }
 
+// Format keeps the API key out of anything that fmt prints.
+func (Options) Format(state fmt.State, verb rune) { toolgate.Auth{}.Format(state, verb) }
+
+// MarshalText keeps the API key out of logs and JSON.
+func (Options) MarshalText() ([]byte, error) { return toolgate.Auth{}.MarshalText() }
+
+// Format keeps the API key out of anything that fmt prints.
+func (*Client) Format(state fmt.State, verb rune) { toolgate.Auth{}.Format(state, verb) }
+
 // Load is [New] and [Client.Load] in one. Its connections end when they have been idle for a while.
 func Load(ctx context.Context, options Options) (*toolgate.Set, error) {
 	client, err := New(options)

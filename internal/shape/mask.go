@@ -27,8 +27,9 @@ var defaultSecrets = []string{
 // stand. The zero Masker hides nothing.
 type Masker struct {
 	secret, exempt []namePattern
-	known          []string
-	scrubber       *strings.Replacer // set if they are too many to look for one by one
+
+	// scrub is nil if no secret is known. As a function, it keeps them from being printed.
+	scrub func(text string) string
 }
 
 // namePattern is a squashed field name with an optional * at either end.
@@ -58,37 +59,48 @@ func NewMasker(fields []string) (m Masker) {
 // the key that it refuses. A short one is left, since it also occurs by chance.
 func (m Masker) Knowing(secrets []string) Masker {
 	const shortest, many = 6, 32
-	m.known, m.scrubber = nil, nil
+	var known []string
 	for _, secret := range secrets {
 		if len(secret) < shortest {
 			continue
 		}
-		m.known = append(m.known, secret)
+		known = append(known, secret)
 		if escaped := url.QueryEscape(secret); escaped != secret {
-			m.known = append(m.known, escaped, strings.ReplaceAll(escaped, "+", "%20"))
+			known = append(known, escaped, strings.ReplaceAll(escaped, "+", "%20"))
 		}
 	}
 	// Longest first: once a part of a secret is replaced, the rest of it is not found.
-	slices.SortFunc(m.known, func(a, b string) int { return len(b) - len(a) })
-	if len(m.known) >= many {
-		pairs := make([]string, 0, 2*len(m.known))
-		for _, secret := range m.known {
+	slices.SortFunc(known, func(a, b string) int { return len(b) - len(a) })
+	switch {
+	case len(known) == 0:
+		m.scrub = nil
+	case len(known) >= many: // too many to look for one by one
+		pairs := make([]string, 0, 2*len(known))
+		for _, secret := range known {
 			pairs = append(pairs, secret, Redacted)
 		}
-		m.scrubber = strings.NewReplacer(pairs...)
+		m.scrub = strings.NewReplacer(pairs...).Replace
+	default:
+		m.scrub = replacing(known)
 	}
 	return m
 }
 
+func replacing(secrets []string) func(string) string {
+	return func(text string) string {
+		for _, secret := range secrets {
+			text = strings.ReplaceAll(text, secret, Redacted)
+		}
+		return text
+	}
+}
+
 // Scrub replaces the known secrets in text.
 func (m Masker) Scrub(text string) string {
-	if m.scrubber != nil {
-		return m.scrubber.Replace(text)
+	if m.scrub == nil {
+		return text
 	}
-	for _, secret := range m.known {
-		text = strings.ReplaceAll(text, secret, Redacted)
-	}
-	return text
+	return m.scrub(text)
 }
 
 func (p namePattern) matches(name string) bool {
@@ -142,7 +154,7 @@ func (m Masker) appendMasked(dst []byte, value rawjson.Value) []byte {
 		mask := m.Scrub
 		if raw := value.Raw(); strings.HasPrefix(raw, `"{`) || strings.HasPrefix(raw, `"[`) { // a payload kept as a string
 			mask = m.MaskText
-		} else if len(m.known) == 0 {
+		} else if m.scrub == nil {
 			return value.Append(dst)
 		}
 		text := value.Text()
