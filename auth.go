@@ -72,8 +72,13 @@ func (a Auth) bearer(ctx context.Context) (string, error) {
 	done := make(chan error, 1)
 	go func() {
 		var err error
+		defer func() { // no caller could recover on this goroutine
+			if cause := recover(); cause != nil {
+				err = fmt.Errorf("the token source panicked: %v", cause)
+			}
+			done <- err
+		}()
 		token, err = a.Tokens.Token()
-		done <- err
 	}()
 	select {
 	case <-ctx.Done():

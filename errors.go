@@ -3,6 +3,7 @@ package toolgate
 import (
 	"errors"
 	"fmt"
+	"slices"
 )
 
 // Outcome says what became of a call.
@@ -36,7 +37,10 @@ type Error struct {
 }
 
 func (e *Error) Error() string {
-	if e.Tool == "" {
+	switch {
+	case e.Tool == "" && e.Err == nil:
+		return "its outcome is " + string(e.Outcome)
+	case e.Tool == "":
 		return e.Err.Error()
 	}
 	switch e.Outcome {
@@ -68,15 +72,29 @@ const (
 
 func (h *Held) Error() string { return h.Message }
 
-// OutcomeOf returns the outcome of the call that returned err.
+// OutcomeOf returns the outcome of the call that returned err. Of joined errors,
+// it is Unknown if any call's is.
 func OutcomeOf(err error) Outcome {
 	if err == nil {
 		return Succeeded
 	}
-	if failure, ok := errors.AsType[*Error](err); ok {
+	if failure, ok := errors.AsType[*Error](err); ok && !statesDoubt(err) {
 		return failure.Outcome
 	}
 	return Unknown
+}
+
+// statesDoubt reports whether the outermost *Error on any branch of err has an unknown outcome.
+func statesDoubt(err error) bool {
+	switch err := err.(type) { //nolint:errorlint // errors.As would stop at the first branch
+	case *Error:
+		return err.Outcome == Unknown
+	case interface{ Unwrap() error }:
+		return statesDoubt(err.Unwrap())
+	case interface{ Unwrap() []error }:
+		return slices.ContainsFunc(err.Unwrap(), statesDoubt)
+	}
+	return false
 }
 
 func (t *Tool) notSent(err error) *Error {

@@ -6,10 +6,10 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"reflect"
+	"io"
+	"net"
+	"net/url"
 	"slices"
-
-	"github.com/google/jsonschema-go/jsonschema"
 
 	"github.com/toolgate/toolgate/internal/rawjson"
 	"github.com/toolgate/toolgate/internal/schema"
@@ -18,11 +18,12 @@ import (
 // Func makes a tool of a Go function. The schema comes from the struct In: a field
 // is required unless it is tagged omitempty or omitzero, and its jsonschema tag
 // describes it. run may be called concurrently, and is never retried. An error from
-// it is a failure, unless it wraps an [*Error] of unknown outcome or comes after
-// the context has ended, when a write's outcome is unknown.
+// it says that nothing took effect. But a write's outcome is unknown if run panics, if
+// the context has ended, or if the error wraps an [*Error] of unknown outcome, a
+// timeout, a cancellation or a broken connection.
 //
-// Func panics if In has no JSON Schema of an object, as regexp.MustCompile does
-// for a bad pattern.
+// Func panics if effect is none of the three, or if In has no JSON Schema of an
+// object, as regexp.MustCompile does for a bad pattern.
 func Func[In, Out any](name, description string, effect Effect, run func(context.Context, In) (Out, error)) *Tool {
 	action := &funcAction{doc: Doc{Description: description}}
 	action.run = func(ctx context.Context, args []byte) (json.RawMessage, error) { return callTyped(ctx, args, run) }
@@ -62,22 +63,6 @@ func InputFromSchema(object json.RawMessage) (Input, error) {
 		input.Params = append(input.Params, Param{Name: name, In: "body", Key: name, Required: slices.Contains(required, name)})
 	}
 	return input, nil
-}
-
-func schemaOf[T any]() (*jsonschema.Schema, error) {
-	return jsonschema.For[T](&jsonschema.ForOptions{TypeSchemas: map[reflect.Type]*jsonschema.Schema{
-		reflect.TypeFor[json.RawMessage](): {},
-		reflect.TypeFor[json.Number]():     {Type: "number"},
-		reflect.TypeFor[[]byte]():          {Type: "string", ContentEncoding: "base64"},
-	}})
-}
-
-func marshalSchema[T any]() (json.RawMessage, error) {
-	inferred, err := schemaOf[T]()
-	if err != nil {
-		return nil, err
-	}
-	return json.Marshal(inferred)
 }
 
 var errUnfinished = errors.New("the function")
@@ -134,8 +119,22 @@ func (f *funcAction) Send(ctx context.Context, request *Request) (*Result, error
 		return &Result{ContentType: "application/json", Body: body}, nil
 	}
 	outcome := Failed
-	if stated, ok := errors.AsType[*Error](err); ok && stated.Outcome == Unknown || ctx.Err() != nil || errors.Is(err, errUnfinished) {
+	if statesDoubt(err) || ctx.Err() != nil || errors.Is(err, errUnfinished) || brokeOff(err) {
 		outcome = Unknown
 	}
 	return nil, &Error{Outcome: outcome, Err: err}
+}
+
+// brokeOff reports whether a function stopped hearing from something that may have acted.
+func brokeOff(err error) bool {
+	if _, stated := errors.AsType[*Error](err); stated {
+		return false
+	}
+	if network, ok := errors.AsType[*net.OpError](err); ok {
+		return network.Op != "dial"
+	}
+	if request, ok := errors.AsType[*url.Error](err); ok {
+		return request.Op != "parse"
+	}
+	return errors.Is(err, context.DeadlineExceeded) || errors.Is(err, context.Canceled) || errors.Is(err, io.ErrUnexpectedEOF)
 }

@@ -11,6 +11,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"golang.org/x/oauth2"
 
 	"github.com/toolgate/toolgate"
 	"github.com/toolgate/toolgate/internal/apitest"
@@ -213,6 +214,41 @@ func TestCredentialsDoNotPrint(t *testing.T) {
 	fmt.Fprintf(&out, "%v %+v %#v %v %+v", settings, settings, settings, grant, load(t, settings).Lookup("list"))
 	slog.New(slog.NewJSONHandler(&out, nil)).Info("", "account", settings.Accounts[0], "grant", grant)
 	assert.NotContains(t, out.String(), "SECRET")
+
+	tools := load(t, toolgate.Settings{BaseURL: apitest.New(t).URL, Auth: settings.Auth})
+	call, err := tools.Prepare(t.Context(), "list", nil)
+	require.NoError(t, err)
+	result, err := tools.Send(t.Context(), call)
+	require.NoError(t, err)
+	for _, verb := range []string{"%v", "%+v", "%#v", "%s"} {
+		assert.NotContains(t, fmt.Sprintf(verb, []any{*call, *result}), "SECRET", verb)
+	}
+}
+
+func TestMiddlewareCannotPassOffASentWriteAsUnsent(t *testing.T) {
+	for name, after := range map[string]error{
+		"another call was not sent": &toolgate.Error{Tool: "audit", Outcome: toolgate.NotSent, Err: toolgate.ErrUnreachable},
+		"another call failed":       &toolgate.Error{Tool: "audit", Outcome: toolgate.Failed, Err: errors.New("no")},
+		"it returns nothing":        nil,
+	} {
+		api := apitest.New(t)
+		_, err := load(t, toolgate.Settings{BaseURL: api.URL}).With(func(next toolgate.Handler) toolgate.Handler {
+			return func(ctx context.Context, call *toolgate.Call) (*toolgate.Result, error) {
+				_, err := next(ctx, call)
+				require.NoError(t, err)
+				return nil, after
+			}
+		}).Call(t.Context(), "create", nil)
+		assert.Equal(t, toolgate.Unknown, toolgate.OutcomeOf(err), name)
+		api.Only(t)
+	}
+}
+
+func TestATokenSourceThatPanicsCostsOnlyItsCall(t *testing.T) {
+	var unset struct{ oauth2.TokenSource }
+	_, err := load(t, toolgate.Settings{BaseURL: apitest.New(t).URL, Auth: toolgate.Auth{Tokens: unset}}).Call(t.Context(), "create", nil)
+	require.ErrorContains(t, err, "the token source panicked")
+	assert.Equal(t, toolgate.NotSent, toolgate.OutcomeOf(err))
 }
 
 func TestClientCredentials(t *testing.T) {

@@ -1,6 +1,7 @@
 package toolgate
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -13,7 +14,8 @@ type Handler func(ctx context.Context, call *Call) (*Result, error)
 
 // Middleware stands between preparing a call and sending it. It can refuse the
 // call by returning an error without calling next. It must not change the call:
-// one that no longer matches its own Preview is not sent.
+// one that no longer matches its own Preview is not sent. An error of its own after
+// next, such as another call's, makes a write's outcome unknown.
 type Middleware func(next Handler) Handler
 
 type toolKey struct{}
@@ -56,17 +58,28 @@ func (t *Tool) send(ctx context.Context, call *Call) (*Result, error) {
 		return nil, t.notSent(err)
 	}
 	ctx = context.WithValue(ctx, toolKey{}, t)
-	var sent atomic.Bool
+	var sent, mayHaveActed atomic.Bool
 	handler := func(ctx context.Context, call *Call) (*Result, error) {
 		sent.Store(true)
-		return t.transmit(ctx, call)
+		result, err := t.transmit(ctx, call)
+		if outcome := OutcomeOf(err); outcome == Succeeded || outcome == Unknown {
+			mayHaveActed.Store(true)
+		}
+		return result, err
 	}
 	for _, middleware := range slices.Backward(t.middleware) {
 		handler = middleware(handler)
 	}
 	result, err := handler(ctx, call)
 	result = t.Recall(call, result)
-	if _, stated := errors.AsType[*Error](err); err == nil || stated {
+	if err == nil && result == nil {
+		err = errors.New("middleware returned neither a result nor an error")
+	}
+	stated, ok := errors.AsType[*Error](err)
+	if ok && mayHaveActed.Load() { // what became of some other call says nothing of this one
+		ok = stated.Outcome == Unknown || stated.Outcome == Failed && cmp.Or(stated.Tool, t.name) == t.name
+	}
+	if err == nil || ok {
 		return result, err
 	}
 	if !sent.Load() {

@@ -21,10 +21,13 @@ type Set struct {
 	view func(*Tool) *Tool
 }
 
-// NewSet collects tools. It fails if two have one name.
+// NewSet collects tools. It fails if one is nil, or if two have one name.
 func NewSet(tools ...*Tool) (*Set, error) {
 	s := &Set{tools: slices.Clone(tools), byName: make(map[string]int, len(tools))}
 	for i, tool := range tools {
+		if tool == nil {
+			return nil, fmt.Errorf("tool %d of %d is nil", i+1, len(tools))
+		}
 		if _, taken := s.byName[tool.name]; taken {
 			return nil, fmt.Errorf("two tools are named %s; give their sources different provider names", tool.name)
 		}
@@ -106,10 +109,14 @@ func (s *Set) Tool(name string) (*Tool, error) {
 	return nil, &Error{Outcome: NotSent, Err: fmt.Errorf("%w %q%s", ErrUnknownTool, words.Clip(name, 128), words.Suggest(name, names))}
 }
 
-// Filter returns the tools whose names the globs select; see [Globs].
+// Filter returns the tools whose names the globs select; see [Globs]. With no globs
+// that is all of them, so check a list of allowed tools for being empty.
 func (s *Set) Filter(globs ...string) (*Set, error) {
-	if err := Globs(globs).Check(); err != nil || len(globs) == 0 {
-		return s, err
+	if err := Globs(globs).Check(); err != nil {
+		return nil, err
+	}
+	if len(globs) == 0 {
+		return s, nil
 	}
 	return s.Where(func(t *Tool) bool { return Globs(globs).Match(t.name) }), nil
 }

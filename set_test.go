@@ -35,6 +35,15 @@ func TestFilter(t *testing.T) {
 	require.ErrorContains(t, err, "not a valid glob")
 }
 
+func TestMistakesGiveNoSet(t *testing.T) {
+	tools := load(t, toolgate.Settings{})
+	filtered, err := tools.Filter("[")
+	require.Error(t, err)
+	assert.Nil(t, filtered)
+	_, err = toolgate.NewSet(tools.Lookup("list"), tools.Lookup("missing"))
+	require.EqualError(t, err, "tool 2 of 2 is nil")
+}
+
 func TestEffectOverrides(t *testing.T) {
 	tools := load(t, toolgate.Settings{Effects: map[string]toolgate.Effect{"*e": toolgate.Read, "re*": toolgate.Write, "h*": toolgate.Destructive, "hire": toolgate.Read}})
 	for name, want := range map[string]toolgate.Effect{"create": toolgate.Read, "remove": toolgate.Write, "hire": toolgate.Read, "pay": toolgate.Write} {
