@@ -90,10 +90,14 @@ func (s *signature) addParameters(o *operation, parameters []parameter) {
 	placeholders, keys := placeholdersOf(o.item.path), d.securitySchemes()
 	s.arguments = make([]argument, 0, len(parameters)+len(placeholders))
 	for _, p := range parameters {
+		key := slices.IndexFunc(keys, func(k scheme) bool { return k.carriedBy(p.in, p.name) })
 		switch {
 		case d.swagger && (p.in == "body" || p.in == "formdata"):
 		case p.in == "header" && slices.Contains(reservedHeaders, strings.ToLower(p.name)):
-		case slices.ContainsFunc(keys, func(k scheme) bool { return k.carriedBy(p.in, p.name) }):
+		case key >= 0:
+			if p.required {
+				s.requiredKeys = append(s.requiredKeys, keys[key])
+			}
 		case p.in == "path" && !slices.Contains(placeholders, p.name):
 			d.notice(slog.LevelDebug, "left out a parameter", o.String(), fmt.Sprintf("the path has no {%s}", p.name))
 		case p.name == "" || !slices.Contains([]string{"path", "query", "querystring", "header", "cookie"}, p.in):

@@ -209,6 +209,9 @@ func (d *draft) addFixed(target toolgate.Target) error {
 	if err != nil {
 		return err
 	}
+	if !d.security.public {
+		credentials = withNamedKeys(credentials, d.requiredKeys, target)
+	}
 	for _, c := range credentials {
 		switch c.in {
 		case "query":

@@ -121,6 +121,18 @@ func (s security) credentials(target toolgate.Target) ([]credential, error) {
 	return satisfy(s.keys, target), nil
 }
 
+// withNamedKeys adds those of keys that the target has by name. Trello's document offers
+// its key and its token as alternatives, but requires both as parameters.
+func withNamedKeys(chosen []credential, keys []scheme, target toolgate.Target) []credential {
+	for _, k := range keys {
+		taken := slices.ContainsFunc(chosen, func(c credential) bool { return k.carriedBy(c.in, c.name) })
+		if value := target.APIKeys[k.id]; value != "" && !taken {
+			chosen = append(chosen, credential{k, value})
+		}
+	}
+	return chosen
+}
+
 func satisfy(schemes []scheme, target toolgate.Target) (found []credential) {
 	unnamed := 0 // the key without a name serves only where it cannot be the wrong one
 	for _, s := range schemes {

@@ -46,6 +46,13 @@ func TestCredentialsGoWhereTheOperationAsks(t *testing.T) {
 	assert.Equal(t, "Bearer T", spec{}.send(t, toolgate.Settings{Auth: toolgate.Auth{Bearer: "T"}}, "").Header.Get("Authorization"))
 }
 
+func TestAKeyThatIsARequiredParameterIsSentBesideTheChosenOne(t *testing.T) {
+	sent := spec{route: "get /", rest: securitySchemes + "\nsecurity: [{query: []}, {head: []}, {crumb: []}]",
+		operation: "parameters: [{name: key, in: query, required: true}, {name: X-Key, in: header, required: true}, {name: sid, in: cookie}]",
+	}.send(t, toolgate.Settings{Auth: toolgate.Auth{APIKeys: map[string]string{"query": "Q", "head": "H", "crumb": "C"}}}, "")
+	assert.Equal(t, []string{"/?key=Q", "H", ""}, []string{sent.Target, sent.Header.Get("X-Key"), sent.Header.Get("Cookie")})
+}
+
 func TestAKeyWithNoCertainPlaceIsRefused(t *testing.T) {
 	for want, c := range map[string]struct {
 		spec spec

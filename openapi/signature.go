@@ -16,6 +16,7 @@ type signature struct {
 	arguments         []argument
 	body              *body
 	idempotencyHeader string
+	requiredKeys      []scheme // API keys that are also required parameters
 }
 
 // argument is a parameter, a property of the body, or the whole body.
