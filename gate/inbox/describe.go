@@ -62,7 +62,7 @@ func outcomeOf(t *gate.Thread) standing {
 	case t.TokenGone != "":
 		return standing{caution, "Never run", "It was approved, but the approval lapsed before it was used."}
 	}
-	return standing{good, "Approved, not yet run", "It can run once, exactly as shown here."}
+	return standing{good, "Approved, not yet run", "It can run once, exactly as shown here, if policy still allows it. Any refusal is on the timeline."}
 }
 
 func heldBy(t *gate.Thread) string {
