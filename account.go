@@ -45,6 +45,28 @@ func checkHeaders(headers map[string]string) error {
 	return nil
 }
 
+// checkComplete catches a lookup that found nothing for a customer, whose call would
+// otherwise be made as the source itself, or for all its customers.
+func (a Account) checkComplete(base *Account) error {
+	for _, values := range []map[string]string{a.Headers, a.Auth.Headers, a.Auth.Pin, a.Auth.APIKeys} {
+		for name, value := range values {
+			if value == "" {
+				return fmt.Errorf("an empty %s", name)
+			}
+		}
+	}
+	headers := canonical(merge(a.Headers, a.Auth.Headers))
+	for name, value := range merge(base.Pin, a.Pin) {
+		if a.Auth.Pin[name]+headers[http.CanonicalHeaderKey(name)] == "" && (value == nil || a.Pin[name] == "") {
+			return fmt.Errorf("no value for the pin %s", name)
+		}
+	}
+	if base.Auth.isSet() && !a.Auth.isSet() && a.BaseURL == "" && len(a.Headers)+len(a.Pin) == 0 {
+		return errors.New("no key, header, pin or base URL, so it would act with the source's own credentials")
+	}
+	return nil
+}
+
 // over returns a checked copy of a with what it leaves unsaid taken from base.
 func (a Account) over(base *Account) (*Account, error) {
 	if err := a.check(); err != nil {

@@ -184,3 +184,23 @@ func TestTheSourcesHeaderNeverDisplacesAnAccountsToken(t *testing.T) {
 		assert.Equal(t, "Bearer key-eu", api.Only(t).Header.Get("Authorization"))
 	}
 }
+
+func TestACustomerWhoWasNotFoundDoesNotActAsTheSource(t *testing.T) {
+	tenant := map[string]any{"Tenant-Id": nil}
+	for want, test := range map[string]struct {
+		pin     map[string]any
+		account toolgate.Account
+	}{
+		"the source's own credentials": {nil, toolgate.Account{Auth: toolgate.Auth{Bearer: ""}}},
+		"an empty Stripe-Account":      {nil, toolgate.Account{Headers: map[string]string{"Stripe-Account": ""}}},
+		"no value for the pin":         {tenant, toolgate.Account{Auth: toolgate.Auth{Bearer: "own"}}},
+		"for the pin Tenant-Id":        {tenant, toolgate.Account{Pin: map[string]any{"Tenant-Id": ""}}},
+	} {
+		tools := load(t, toolgate.Settings{
+			BaseURL: "http://127.0.0.1", Auth: toolgate.Auth{Bearer: "platform"}, Pin: test.pin,
+			ResolveAccount: func(context.Context, string) (toolgate.Account, error) { return test.account, nil },
+		})
+		_, err := tools.WithAccount("c1").Prepare(t.Context(), "list", nil)
+		require.ErrorContains(t, err, want)
+	}
+}

@@ -51,6 +51,8 @@ func (a Auth) hasToken() bool {
 	return a.Bearer != "" || a.Tokens != nil || a.Basic != "" || a.APIKey != "" || len(a.APIKeys) > 0
 }
 
+func (a Auth) isSet() bool { return a.hasToken() || len(a.Headers)+len(a.Pin) > 0 }
+
 func (a Auth) check() error {
 	switch {
 	case a.Bearer != "" && a.Tokens != nil:

@@ -159,6 +159,9 @@ func (t *Tool) findAccount(ctx context.Context, id string) (*Account, error) {
 	case !t.mayUse(resolved.ID):
 		return nil, t.noSuchAccount(resolved.ID)
 	}
+	if err := resolved.checkComplete(s.base); err != nil {
+		return nil, fmt.Errorf("ResolveAccount gave the account %q %w", resolved.ID, err)
+	}
 	return resolved.over(s.base)
 }
 
