@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"regexp"
 	"strings"
@@ -26,6 +27,9 @@ func manual() string { return string(must(os.ReadFile("../../docs/gate.md"))) }
 // TestTheManual runs the page's session in one shell, since it leaves a server running.
 func TestTheManual(t *testing.T) {
 	t.Parallel()
+	if _, err := exec.LookPath("curl"); err != nil && os.Getenv("CI") != "true" {
+		t.Skip("install curl to run this")
+	}
 	s := newShell(t, "")
 	free := must(new(net.ListenConfig).Listen(t.Context(), "tcp", "127.0.0.1:0"))
 	require.NoError(t, free.Close())
