@@ -11,6 +11,7 @@ import (
 	"github.com/cenkalti/backoff/v5"
 
 	"github.com/toolgate/toolgate/internal/httpsend"
+	"github.com/toolgate/toolgate/internal/pause"
 	"github.com/toolgate/toolgate/internal/rawjson"
 	"github.com/toolgate/toolgate/internal/words"
 )
@@ -47,7 +48,7 @@ func (t *Tool) deliver(ctx context.Context, request *Request, view view) (*Resul
 			}
 		}
 		again := v.throttled || v.transient && repeatable
-		if !again || attempt == maxAttempts || !pause(ctx, max(pauses.NextBackOff(), retryAfter(reply))) {
+		if !again || attempt == maxAttempts || !backOff(ctx, max(pauses.NextBackOff(), retryAfter(reply))) {
 			if text := v.cause.Error(); view.masker.Scrub(text) != text {
 				v.cause = scrubbed{view.masker.Scrub(text), v.cause}
 			}
@@ -139,15 +140,10 @@ func retryAfter(reply *Result) time.Duration {
 	return httpsend.RetryAfter(reply.Header)
 }
 
-// pause waits, and reports false at once if there would be no time left after it.
-func pause(ctx context.Context, wait time.Duration) bool {
+// backOff waits, and reports false at once if there would be no time left after it.
+func backOff(ctx context.Context, wait time.Duration) bool {
 	if deadline, _ := ctx.Deadline(); wait > longestWait || wait >= time.Until(deadline) {
 		return false
 	}
-	select {
-	case <-ctx.Done():
-		return false
-	case <-time.After(wait):
-		return ctx.Err() == nil
-	}
+	return pause.For(ctx, wait)
 }

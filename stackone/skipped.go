@@ -6,6 +6,8 @@ import (
 	"strings"
 	"sync"
 	"time"
+
+	"github.com/toolgate/toolgate/internal/pause"
 )
 
 // watch looks after the accounts that the latest Load left out.
@@ -72,12 +74,7 @@ func (c *Client) Changes() <-chan struct{} {
 }
 
 func (c *Client) keepTrying(ctx context.Context) {
-	for {
-		select {
-		case <-ctx.Done():
-			return
-		case <-time.After(c.watch.pause):
-		}
+	for pause.For(ctx, c.watch.pause) {
 		if c.anyMended(ctx, c.watch.noted()) {
 			select {
 			case c.watch.changes <- struct{}{}:

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/toolgate/toolgate/internal/ledger"
+	"github.com/toolgate/toolgate/internal/pause"
 	"github.com/toolgate/toolgate/internal/store"
 	"github.com/toolgate/toolgate/workflow/runs"
 )
@@ -43,11 +44,7 @@ func (r *Runner) Work(agentNamed func(string) *Agent) {
 					w.takeDue(*agent)
 				}
 			}
-			select {
-			case <-w.freed:
-			case <-time.After(watchEvery):
-			case <-r.life.Done():
-			}
+			pause.Until(r.life, w.freed, watchEvery)
 		}
 	}()
 }
@@ -78,16 +75,16 @@ func (w *worker) takeDue(agent Agent) {
 func (w *worker) take(agent Agent, id string) {
 	defer w.working.Done()
 	_, err := w.drive(w.life, agent, id, false, func(*runs.Run) {})
-	pause := time.Duration(0)
+	rest := time.Duration(0)
 	switch {
 	case errors.Is(err, ErrOutOfReach):
-		pause = passOver
+		rest = passOver
 		w.options.Logger.Debug("a run is left to another process", "run", id, "reason", err.Error())
 	case err != nil && w.life.Err() == nil:
-		pause = time.Second
+		rest = time.Second
 		w.options.Logger.Warn("a run could not be moved on", "run", id, "reason", err.Error())
 	}
-	time.AfterFunc(pause, func() { w.taken.Delete(id) })
+	time.AfterFunc(rest, func() { w.taken.Delete(id) })
 	<-w.slots
 	select {
 	case w.freed <- struct{}{}:
