@@ -2,7 +2,6 @@ package cli
 
 import (
 	"context"
-	"fmt"
 	"io"
 	"log/slog"
 	"slices"
@@ -17,11 +16,12 @@ var logFormats = []string{"text", "json"}
 
 // newLogger writes sentences for a person or, for a collector, every record as JSON.
 func newLogger(out io.Writer, format string, verbose bool) (*slog.Logger, error) {
+	if err := checkChoice("log format", format, logFormats); err != nil {
+		return nil, err
+	}
 	switch {
 	case format == "json":
 		return slog.New(callerHandler{slog.NewJSONHandler(out, &slog.HandlerOptions{Level: slog.LevelDebug})}), nil
-	case format != "text":
-		return nil, fmt.Errorf("there is no log format %q; use one of %s", format, strings.Join(logFormats, ", "))
 	case verbose:
 		return slog.New(noticeHandler{out: out, level: slog.LevelDebug}), nil
 	}

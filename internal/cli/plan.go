@@ -63,15 +63,8 @@ func (f *planFlags) registerShared(cmd *cobra.Command, format string) {
 	cmd.Flags().StringVar(&f.format, "format", format, "how to print the plan: `"+strings.Join(planFormats(), "|")+"`")
 }
 
-func (f *planFlags) checkFormat() error {
-	if !slices.Contains(planFormats(), f.format) {
-		return fmt.Errorf("there is no format %q; use one of %s", f.format, strings.Join(planFormats(), ", "))
-	}
-	return nil
-}
-
 func (a *app) writePlan(cmd *cobra.Command, f *planFlags, goal string) error {
-	if err := f.checkFormat(); err != nil {
+	if err := checkChoice("format", f.format, planFormats()); err != nil {
 		return err
 	}
 	if strings.TrimSpace(goal) == "" {
@@ -86,13 +79,7 @@ func (a *app) writePlan(cmd *cobra.Command, f *planFlags, goal string) error {
 		return err
 	}
 	defer loaded.close()
-	request.Logger, request.Index = a.logger, func(ctx context.Context) *search.Index {
-		index := search.NewIndex(tools)
-		if err := embed(ctx, index, loaded.config, a.logger); err != nil {
-			a.logger.Warn("searching by words alone", "reason", err.Error())
-		}
-		return index
-	}
+	request.Logger, request.Index = a.logger, func(ctx context.Context) *search.Index { return loaded.index(ctx, tools) }
 	p, err := planner.Plan(cmd.Context(), tools, request)
 	switch {
 	case errors.Is(err, planner.ErrNoModel):
@@ -144,7 +131,7 @@ func (a *app) planCheckCommand() *cobra.Command {
 print the plan, with its writes marked. No tool is called.`,
 		Args: cobra.ExactArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			if err := f.checkFormat(); err != nil {
+			if err := checkChoice("format", f.format, planFormats()); err != nil {
 				return err
 			}
 			loaded, tools, err := f.tools(cmd.Context(), a.logger, loading{})

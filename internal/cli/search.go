@@ -45,10 +45,7 @@ func (a *app) searchCommand() *cobra.Command {
 				return err
 			}
 			defer loaded.close()
-			index := search.NewIndex(loaded.withWorkflows(tools, tools, nil, ""))
-			if err := embed(ctx, index, loaded.config, a.logger); err != nil {
-				a.logger.Warn("searching by words alone", "reason", err.Error())
-			}
+			index := loaded.index(ctx, loaded.withWorkflows(tools, tools, nil, ""))
 			if query != "-" {
 				return f.answer(ctx, cmd.OutOrStdout(), index, query, a.logger)
 			}
@@ -61,6 +58,15 @@ func (a *app) searchCommand() *cobra.Command {
 	cmd.Flags().BoolVar(&f.asJSON, "json", false, "print each query's hits as one line of JSON")
 	cmd.Flags().StringArrayVar(&f.also, "also", nil, "another `PHRASING` of the query (repeatable)")
 	return cmd
+}
+
+// index ranks tools for a command that tries the embedder only once.
+func (l *loaded) index(ctx context.Context, tools *toolgate.Set) *search.Index {
+	index := search.NewIndex(tools)
+	if err := embed(ctx, index, l.config, l.logger); err != nil {
+		l.logger.Warn("searching by words alone", "reason", err.Error())
+	}
+	return index
 }
 
 // embed adds search by meaning, if the configuration has an embedder.

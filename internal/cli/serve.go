@@ -9,8 +9,6 @@ import (
 	"net/http"
 	"os"
 	"os/signal"
-	"slices"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"syscall"
@@ -71,8 +69,8 @@ SIGHUP reloads the configuration. On SIGINT or SIGTERM, writes in flight finish 
   toolgate serve --config toolgate.yaml --http :8080`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			if !slices.Contains(modes, s.mode) {
-				return fmt.Errorf("there is no mode %q; use one of %s", s.mode, strings.Join(modes, ", "))
+			if err := checkChoice("mode", s.mode, modes); err != nil {
+				return err
 			}
 			if err := s.guard.check(); err != nil {
 				return err

@@ -50,8 +50,8 @@ the provider's API takes, however long (for gemini, of function declarations).`,
   toolgate tools --spec stripe=stripe.json --filter '*Refund*' --filter '!*Delete*' --format json`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			if !slices.Contains(formats, format) {
-				return fmt.Errorf("there is no format %q; use one of %s", format, strings.Join(formats, ", "))
+			if err := checkChoice("format", format, formats); err != nil {
+				return err
 			}
 			appendTool, err := appenderFor(format, dialect.Options{Strict: strict, Logger: a.logger})
 			if err != nil {
@@ -120,4 +120,11 @@ func appendMCP(dst []byte, tool *toolgate.Tool) ([]byte, error) {
 	}
 	encoded, err := json.Marshal(definition)
 	return append(dst, encoded...), err
+}
+
+func checkChoice(what, given string, choices []string) error {
+	if !slices.Contains(choices, given) {
+		return fmt.Errorf("there is no %s %q; use one of %s", what, given, strings.Join(choices, ", "))
+	}
+	return nil
 }

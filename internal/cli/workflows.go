@@ -12,6 +12,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/toolgate/toolgate"
+	"github.com/toolgate/toolgate/internal/config"
 	"github.com/toolgate/toolgate/workflow"
 	"github.com/toolgate/toolgate/workflow/plan"
 )
@@ -41,6 +42,12 @@ func (l *loaded) withWorkflows(offered, scope *toolgate.Set, g *guarding, agent 
 			return strings.HasPrefix(glob, "!") && !(toolgate.Globs{"*", glob}).Match(name)
 		})
 	}
+	toolOf := func(w config.Workflow) (*toolgate.Tool, error) {
+		if g == nil {
+			return workflow.Describe(scope, w.Name, w.Plan)
+		}
+		return g.runner.Tool(workflow.Agent{Guard: g.guardOf(agent), Tools: scope}, w.Name, w.Plan)
+	}
 	var tools []*toolgate.Tool
 	for _, w := range l.config.Plans() {
 		if excludes(w.Name) || offered.Lookup(w.Name) != nil {
@@ -50,10 +57,7 @@ func (l *loaded) withWorkflows(offered, scope *toolgate.Set, g *guarding, agent 
 			l.logger.Debug("a workflow cannot run within this scope", "workflow", w.Name, "reason", err.Error())
 			continue
 		}
-		tool, err := workflow.Describe(scope, w.Name, w.Plan)
-		if g != nil {
-			tool, err = g.runner.Tool(workflow.Agent{Guard: g.guardOf(agent), Tools: scope}, w.Name, w.Plan)
-		}
+		tool, err := toolOf(w)
 		if err != nil {
 			l.logger.Warn("a workflow is left out", "reason", err.Error())
 			continue
